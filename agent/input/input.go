@@ -1,0 +1,110 @@
+// Package input is the contract between a source of messages and the intake.
+//
+// The one rule: an input acknowledges a message only after Stream.Synced has listed it.
+package input
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+)
+
+// MaxPayload is the size of the largest message that is decoded. A larger one becomes a dead letter
+// that keeps only its beginning.
+const MaxPayload = 16 << 20
+
+// Options are the settings of one type of input; package option says how they are declared.
+type Options interface {
+	// Validate names every fault that the declarations cannot express.
+	Validate() error
+	// Open makes the input. A listener binds its address here, so that a clash stops the start; a
+	// client does not wait for its server.
+	Open(env Env) (Input, error)
+}
+
+// An Input takes messages from the outside.
+type Input interface {
+	// Run serves until ctx ends, surviving every fault of a peer. By then Submit refuses, and the last
+	// commit has been made: Run sends the acknowledgements that are left, and returns within a second.
+	// It is called once for every input that was opened.
+	Run(ctx context.Context)
+}
+
+// Env is what the agent lends to an input.
+type Env struct {
+	Name string
+	Log  *slog.Logger
+	// AgentID is random, made with the spool and kept with it.
+	AgentID string
+	// Filters are the MQTT topic filters of the routes that apply to this input. They may overlap.
+	Filters []string
+	Intake  Intake
+}
+
+// Intake is one input's way into the spool. It is safe for concurrent use.
+type Intake interface {
+	// Open starts a stream: the messages of one connection, in order.
+	Open(StreamOptions) Stream
+	// Ready waits until Submit is worth trying again after ErrBusy.
+	Ready(ctx context.Context) error
+	// Report tells status how the input is doing; nil means well.
+	Report(problem error)
+	// Count adds one to a named counter of this input, such as "sessions_lost".
+	Count(event string)
+	// Load returns what Store saved under key, or nil.
+	Load(key string) []byte
+	// Store saves a small value with the next commit; nil deletes it. The input bounds how many it keeps.
+	Store(key string, value []byte)
+	// Keys lists the stored keys that start with prefix.
+	Keys(prefix string) []string
+}
+
+// StreamOptions describe a connection.
+type StreamOptions struct {
+	// Session names a lasting MQTT session, whose redeliveries the intake then recognises. A new stream
+	// of a session ends the previous one. Empty means none.
+	Session string
+	// Resumed says that the peer still had the session.
+	Resumed bool
+	// Window is the most messages that the sender may leave unacknowledged, or 0 if nobody knows.
+	// The intake finds out by itself when a sender stops earlier.
+	Window int
+	// RoundTrip is the delay of the link, if known.
+	RoundTrip time.Duration
+}
+
+// A Stream carries messages in and acknowledgements out. One goroutine may call Submit while another
+// calls Synced.
+type Stream interface {
+	// Submit decodes m for the next commit, keeping none of its memory. It waits only while a commit
+	// makes room. A message that cannot be decoded is taken all the same, as a dead letter: fault then
+	// says why. With an err, which is ErrBusy or ErrClosed, m is not taken and is never listed by Synced.
+	Submit(m *Message) (fault, err error)
+	// Synced waits until more of the messages with WantsAck are on disk, and appends their IDs to dst
+	// in the order of submission. Those that are ready are returned even if ctx has ended.
+	Synced(ctx context.Context, dst []uint16) ([]uint16, error)
+	// Close ends the stream and wakes Synced. Messages already taken are still committed.
+	Close()
+}
+
+// A Message is one payload as it arrived.
+type Message struct {
+	Topic   string
+	Payload []byte
+	// WantsAck says that the sender waits for an acknowledgement, as with QoS 1.
+	WantsAck bool
+	// ID is the MQTT packet identifier, or whatever the input wants back from Synced.
+	ID uint16
+	// Dup says that the sender may have sent this message before.
+	Dup bool
+	// Retained says that a broker replays this message from its store, because of a subscription.
+	Retained bool
+}
+
+var (
+	// ErrBusy says that the spool is full or failing. A message without WantsAck is counted as lost.
+	ErrBusy = errors.New("the spool takes nothing at present")
+	// ErrClosed says that the stream has ended or the agent is stopping.
+	ErrClosed = errors.New("the stream is closed")
+)

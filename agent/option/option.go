@@ -1,0 +1,46 @@
+// Package option has the types in which connectors declare their settings.
+//
+// Settings are a struct whose constructor sets the defaults. Its fields carry these tags:
+//
+//	yaml:"name"      the key, or ",inline" for a struct whose keys stand beside the others
+//	help:"text"      one sentence for editors and the reference
+//	enum:"a,b"       the values allowed
+//	required:"true"  the key must be given
+//
+// A field is a string, bool, number, struct, slice, map with string keys, pointer to one of those
+// (nil if the key is absent), or any encoding.TextUnmarshaler. A slice also takes a single value.
+package option
+
+import (
+	"fmt"
+	"log/slog"
+)
+
+// A Fault blames one key, so that the message can name its line. Validate methods return several
+// through errors.Join.
+type Fault struct {
+	// Key is relative to the struct that was validated, with dots between levels, as in "tls.ca".
+	Key string
+	Err error
+}
+
+// Faultf makes a Fault.
+func Faultf(key, format string, args ...any) error {
+	return &Fault{Key: key, Err: fmt.Errorf(format, args...)}
+}
+
+func (f *Fault) Error() string { return f.Key + ": " + f.Err.Error() }
+func (f *Fault) Unwrap() error { return f.Err }
+
+// A Path names a file. The loader makes it absolute, starting from the configuration's folder.
+type Path string
+
+// A Secret never prints; string(s) gives its text. The key NAME_file reads the secret NAME from a file.
+type Secret string
+
+const redacted = "[secret]"
+
+func (Secret) String() string               { return redacted }
+func (Secret) GoString() string             { return redacted }
+func (Secret) LogValue() slog.Value         { return slog.StringValue(redacted) }
+func (Secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }

@@ -1,0 +1,53 @@
+package record
+
+// A Memo remembers results within a budget, so that devices which invent names cannot exhaust memory.
+// When entries worth Budget bytes have been added, those that went unused meanwhile are forgotten: it
+// holds twice the budget at most. It is for one goroutine at a time.
+type Memo[K comparable, V any] struct {
+	Budget       int
+	recent, past map[K]memoEntry[K, V]
+	used         int
+}
+
+type memoEntry[K comparable, V any] struct {
+	key   K // The copy that Put was given: a key used for a look-up may pin a larger allocation.
+	value V
+	size  int
+}
+
+// Get looks up key.
+func (m *Memo[K, V]) Get(key K) (V, bool) {
+	if entry, ok := m.recent[key]; ok {
+		return entry.value, true
+	}
+	entry, ok := m.past[key]
+	if ok {
+		m.Put(entry.key, entry.value, entry.size)
+	}
+	return entry.value, ok
+}
+
+// GetBytes is Get for a string key, without allocating the string.
+func GetBytes[K ~string, V any](m *Memo[K, V], key []byte) (V, bool) {
+	if entry, ok := m.recent[K(key)]; ok {
+		return entry.value, true
+	}
+	entry, ok := m.past[K(key)]
+	if ok {
+		m.Put(entry.key, entry.value, entry.size)
+	}
+	return entry.value, ok
+}
+
+// Put remembers a value that, with its key, keeps about size bytes alive.
+func (m *Memo[K, V]) Put(key K, value V, size int) {
+	const slotSize = 64
+	if m.recent == nil || m.used > m.Budget {
+		m.past, m.recent, m.used = m.recent, map[K]memoEntry[K, V]{}, 0
+	}
+	m.recent[key] = memoEntry[K, V]{key, value, size}
+	m.used += size + slotSize
+}
+
+// Clear forgets everything.
+func (m *Memo[K, V]) Clear() { m.recent, m.past, m.used = nil, nil, 0 }

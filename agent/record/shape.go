@@ -1,0 +1,46 @@
+package record
+
+// A Field is a name with the type of its value.
+type Field struct {
+	Name string
+	Kind Kind
+}
+
+// A Shape lists the fields of a record, each name once. It never changes, and records with the same
+// fields mostly share one, so work that depends only on names is done once and kept in a Memo.
+type Shape struct {
+	Fields []Field
+	packed string // Backs the names.
+}
+
+// Size estimates the bytes that the shape keeps alive.
+func (s *Shape) Size() int { return len(s.packed) + 24*len(s.Fields) + 64 }
+
+// shapeBudget holds some sixty shapes of a thousand fields, or thousands of small ones.
+const shapeBudget = 2 << 20
+
+// Shapes interns shapes within a bounded memory. The zero value is ready, for one goroutine at a time.
+type Shapes struct {
+	known  Memo[string, *Shape]
+	packed []byte
+}
+
+// Intern returns the shape with these fields. It keeps neither the slice nor its strings.
+func (s *Shapes) Intern(fields []Field) *Shape {
+	s.packed = s.packed[:0]
+	for _, field := range fields {
+		s.packed = appendText(append(s.packed, byte(field.Kind)), field.Name)
+	}
+	if shape, ok := GetBytes(&s.known, s.packed); ok {
+		return shape
+	}
+	shape := &Shape{Fields: make([]Field, len(fields)), packed: string(s.packed)}
+	rest := shape.packed
+	for i, field := range fields {
+		shape.Fields[i].Kind = field.Kind
+		shape.Fields[i].Name, rest, _ = cutText(rest[1:])
+	}
+	s.known.Budget = shapeBudget
+	s.known.Put(shape.packed, shape, shape.Size())
+	return shape
+}

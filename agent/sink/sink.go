@@ -1,0 +1,112 @@
+// Package sink is the contract between the drain and a destination.
+//
+// Sinks judge, the drain acts: a sink makes one attempt and says what it knows. Batching, waiting,
+// splitting and dead letters belong to the drain.
+package sink
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// Options are the settings of one type of sink; package option says how they are declared.
+type Options interface {
+	// Validate names every fault that the declarations cannot express.
+	Validate() error
+	// Open makes the sink without reaching the destination.
+	Open(env Env) (Sink, error)
+}
+
+// Env is what the agent lends to a sink.
+type Env struct {
+	Name string
+	Log  *slog.Logger
+	// Dial makes every network connection of the sink, so that the agent can measure and limit them.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// A Sink delivers to one destination. Every call returns promptly once its context ends.
+type Sink interface {
+	Traits() Traits
+	// Connect reaches the destination, writing no data. The drain calls it before the first Write and
+	// after each Retry, while no Write is running. Nothing else replaces a lasting session.
+	Connect(ctx context.Context) error
+	// Write makes one attempt to deliver a batch, which it neither changes nor keeps. Writing a record
+	// again must be harmless.
+	Write(ctx context.Context, batch *record.Batch) Result
+	Close() error
+}
+
+// Traits tell the drain how to feed a sink.
+type Traits struct {
+	// InFlight is how many calls of Write may run at once; 0 means 1.
+	InFlight int
+	// BatchPoints is how many values make a full batch. One record may exceed it.
+	BatchPoints int
+}
+
+// A Verdict sums up an attempt. The zero value is the one that loses nothing.
+type Verdict uint8
+
+const (
+	// Retry blames the link, the server or the set-up. Nothing counts as stored.
+	Retry Verdict = iota
+	// Written confirms the whole batch, but for Result.Refusals and Result.Deferred.
+	Written
+	// Refused blames records for a known reason, such as a type or the retention. Nothing counts as
+	// stored. The drain takes out Result.Refusals and sends the rest again; with none listed, it splits
+	// the batch until the record at fault stands alone.
+	Refused
+	// Suspect is a refusal that either a record or the set-up may have caused. Nothing counts as stored.
+	Suspect
+	// TooLarge asks for a smaller batch.
+	TooLarge
+)
+
+// A Result is what a sink knows after one attempt.
+type Result struct {
+	Verdict Verdict
+	// Err gives the cause, and the remedy if there is one. It is set for every verdict but Written, and
+	// for Written with Deferred records. It never holds a secret.
+	Err error
+	// After is how long the destination asked to be left alone.
+	After time.Duration
+	// Refusals go with Written or Refused.
+	Refusals []Refusal
+	// Deferred lists records of a Written batch that a fault of the set-up holds up while the others
+	// pass, such as those of one database that the server cannot create. They are tried again later.
+	Deferred []int
+	// Altered counts the names and values that were stored under a documented substitution.
+	Altered int
+}
+
+// A Refusal singles out a record, or one field of it, that resending cannot help.
+type Refusal struct {
+	// Record is an index into the batch.
+	Record int
+	// Field is the record's own name for the field at fault, or empty if the whole record is.
+	Field string
+	// Reason names the cause in the same words for all records that share it.
+	Reason string
+	// Lasting says that this series' field will be refused whenever it has this kind, so the drain
+	// need not send it again for a while.
+	Lasting bool
+}
+
+// Forgetful is a sink whose destination can lose confirmed records when it crashes. Of one series, it
+// loses only those written last. The drain keeps a tail of delivered records for it, and looks for
+// them after each Connect.
+type Forgetful interface {
+	Sink
+	// Missing reads back, and lists the indices of those records that the destination does not have.
+	// It never runs beside a Write.
+	Missing(ctx context.Context, batch *record.Batch) ([]int, error)
+}
+
+// ErrCannotRead is Missing's answer when the account may write but not read.
+var ErrCannotRead = errors.New("the account may not read")
