@@ -1,0 +1,40 @@
+package servers
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+)
+
+// tempRoot holds the folders of all of this process's servers.
+var tempRoot = sync.OnceValues(func() (string, error) {
+	dir, err := os.MkdirTemp("", "edgespool-servers-")
+	if err != nil {
+		return "", err
+	}
+	return dir, removeAtExit(dir)
+})
+
+// tempDir avoids testing.TB's own, whose names hold characters that servers' configuration files do not take.
+func tempDir(t TB, name string) string {
+	t.Helper()
+	root, err := tempRoot()
+	must(t, err)
+	dir, err := os.MkdirTemp(root, name+"-")
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+func writeFile(t TB, dir, name string, data []byte) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	must(t, os.WriteFile(path, data, 0o600))
+	return path
+}
+
+func writeLines(t TB, dir, name string, lines []string) string {
+	t.Helper()
+	return writeFile(t, dir, name, []byte(strings.Join(lines, "\n")+"\n"))
+}
