@@ -21,6 +21,9 @@ linters:
       - comments
       - std-error-handling
   settings:
+    misspell:
+      ignore-rules:
+        - mosquitto
     nolintlint:
       require-explanation: true
       require-specific: true
