@@ -1,0 +1,244 @@
+package record
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// blockVersion is the first byte of a block payload; FORMAT.md gives the rest.
+const blockVersion = 1
+
+// A block is what one damaged page can cost, and what a drain holds in memory at once.
+const (
+	maxBlockRecords = 1500
+	maxBlockPoints  = 128 << 10
+	maxBlockText    = 1 << 20
+)
+
+// The sections of a block's body, in their order.
+const (
+	sectionTables = iota
+	sectionRecords
+	sectionTimes
+	sectionScales
+	sectionFirsts
+	sectionDeltas
+	sectionBinary
+	sectionText
+	sectionCount
+)
+
+// timeUnits are the steps in which a block may count time, coarsest first.
+var timeUnits = [...]int64{1e9, 1e6, 1e3, 1}
+
+// BlockEnd returns where a block that starts at record from should end, and whether it is then full.
+func (b *Batch) BlockEnd(from int) (end int, full bool) {
+	points, text := 0, 0
+	for end = from; end < len(b.Records); {
+		values := b.Values(end)
+		if len(b.text) > maxBlockText {
+			for _, v := range values {
+				if v.kind == String {
+					text += len(b.Text(v))
+				}
+			}
+		}
+		points += len(values)
+		if end++; end-from == maxBlockRecords || points >= maxBlockPoints || text >= maxBlockText {
+			return end, true
+		}
+	}
+	return end, false
+}
+
+// An Encoder turns records into block payloads. The zero value is ready, for one goroutine at a time.
+type Encoder struct {
+	columns
+	zstd      *zstd.Encoder
+	seriesIDs map[Series]int32
+	shapeIDs  map[*Shape]int32
+	fieldIDs  map[Field]int32
+	sections  [sectionCount][]byte
+
+	seriesTable, fieldTable, shapeTable, body []byte
+}
+
+// Append appends to dst the payload that holds b.Records[from:to], all but their numbers.
+func (e *Encoder) Append(dst []byte, b *Batch, from, to int) []byte {
+	if e.zstd == nil {
+		e.init()
+	}
+	for i := range e.sections {
+		e.sections[i] = e.sections[i][:0]
+	}
+	records := b.Records[from:to]
+	e.putRecords(records)
+	e.putTimes(records)
+	e.each(records, len(e.seriesIDs), func(field int32, cells []int32) {
+		switch e.kinds[field] {
+		case Float:
+			e.putFloats(b.values, field, cells)
+		case String:
+			e.putStrings(b, cells)
+		default:
+			e.putNumbers(b.values, field, cells, 0)
+		}
+	})
+	e.body = e.body[:0]
+	for _, section := range e.sections {
+		e.body = appendText(e.body, section)
+	}
+	dst = e.zstd.EncodeAll(e.body, append(dst, blockVersion))
+	clear(e.seriesIDs)
+	clear(e.shapeIDs)
+	clear(e.fieldIDs)
+	if len(e.body) > 2<<20 {
+		*e = Encoder{} // Give back what one outsized record took.
+	}
+	return dst
+}
+
+func (e *Encoder) init() {
+	// The options are constants, so they cannot be refused. The spool has its own checksum.
+	e.zstd, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+		zstd.WithWindowSize(128<<10), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false),
+		zstd.WithAllLitEntropyCompression(true))
+	e.seriesIDs, e.shapeIDs, e.fieldIDs = map[Series]int32{}, map[*Shape]int32{}, map[Field]int32{}
+}
+
+func (e *Encoder) putRecords(records []Record) {
+	e.reset()
+	e.seriesTable, e.fieldTable, e.shapeTable = e.seriesTable[:0], e.fieldTable[:0], e.shapeTable[:0]
+	out := e.sections[sectionRecords]
+	lastSeries, shape := int32(-1), int32(0)
+	for i := range records {
+		r := &records[i]
+		series, ok := e.seriesIDs[r.Series]
+		if !ok {
+			series = int32(len(e.seriesIDs))
+			e.seriesIDs[r.Series] = series
+			e.seriesTable = appendText(e.seriesTable, r.Series)
+		}
+		if i == 0 || r.Shape != records[i-1].Shape {
+			shape = e.shapeID(r.Shape)
+		}
+		e.seriesOf, e.shapeOf = append(e.seriesOf, series), append(e.shapeOf, shape)
+		shapeAndFlag := uint64(shape) << 1
+		if r.Stamped {
+			shapeAndFlag |= 1
+		}
+		out = binary.AppendUvarint(binary.AppendVarint(out, int64(series-lastSeries-1)), shapeAndFlag)
+		lastSeries = series
+	}
+	e.sections[sectionRecords] = out
+
+	tables := append(binary.AppendUvarint(e.sections[sectionTables], uint64(len(e.seriesIDs))), e.seriesTable...)
+	tables = append(binary.AppendUvarint(tables, uint64(len(e.kinds))), e.fieldTable...)
+	e.sections[sectionTables] = append(binary.AppendUvarint(tables, uint64(len(e.shapes))), e.shapeTable...)
+}
+
+func (e *Encoder) shapeID(shape *Shape) int32 {
+	id, ok := e.shapeIDs[shape]
+	if ok {
+		return id
+	}
+	id = int32(len(e.shapes))
+	e.shapeIDs[shape] = id
+	e.shapeTable = binary.AppendUvarint(e.shapeTable, uint64(len(shape.Fields)))
+	start, last := len(e.shapeFields), int32(-1)
+	for _, field := range shape.Fields {
+		fieldID, ok := e.fieldIDs[field]
+		if !ok {
+			fieldID = int32(len(e.kinds))
+			e.fieldIDs[field] = fieldID
+			e.kinds = append(e.kinds, field.Kind)
+			e.fieldTable = appendText(append(e.fieldTable, byte(field.Kind)), field.Name)
+		}
+		e.shapeFields = append(e.shapeFields, fieldID)
+		e.shapeTable = binary.AppendVarint(e.shapeTable, int64(fieldID-last-1))
+		last = fieldID
+	}
+	e.shapes = append(e.shapes, e.shapeFields[start:])
+	return id
+}
+
+func (e *Encoder) putTimes(records []Record) {
+	unit := 0
+	for i := range records {
+		for records[i].Time%timeUnits[unit] != 0 {
+			unit++
+		}
+	}
+	out := append(e.sections[sectionTimes], byte(unit))
+	e.clock.reset(len(e.seriesIDs))
+	for i, series := range e.seriesOf {
+		t := records[i].Time / timeUnits[unit]
+		out = binary.AppendVarint(out, t-e.clock.guess(series))
+		e.clock.learn(series, t)
+	}
+	e.sections[sectionTimes] = out
+}
+
+func (e *Encoder) putFloats(values []Value, field int32, cells []int32) {
+	scale := commonScale(values, cells)
+	e.sections[sectionScales] = append(e.sections[sectionScales], scale)
+	if scale != binaryScale {
+		e.putNumbers(values, field, cells, scale)
+		return
+	}
+	out, last := e.sections[sectionBinary], e.base(field, scale)
+	for _, cell := range cells {
+		bits := math.Float64bits(values[cell].Float())
+		out = binary.BigEndian.AppendUint64(out, bits^last)
+		last = bits
+	}
+	e.sections[sectionBinary], e.previous[field] = out, Value{bits: last, scale: scale}
+}
+
+// commonScale finds the scale at which every float of a column is an exact decimal, or binaryScale.
+func commonScale(values []Value, cells []int32) uint8 {
+	lowest, highest := uint8(binaryScale), uint8(0)
+	for _, cell := range cells {
+		lowest, highest = min(lowest, values[cell].scale), max(highest, values[cell].scale)
+	}
+	if lowest == highest || highest == binaryScale {
+		return highest
+	}
+	for _, cell := range cells {
+		v := values[cell]
+		if math.Abs(float64(int64(v.bits)))*powersOfTen[highest-v.scale] >= maxMantissa {
+			return binaryScale
+		}
+	}
+	return highest
+}
+
+func (e *Encoder) putNumbers(values []Value, field int32, cells []int32, scale uint8) {
+	out, last := &e.sections[sectionFirsts], e.base(field, scale)
+	for _, cell := range cells {
+		v := values[cell]
+		for ; v.scale < scale; v.scale++ {
+			v.bits *= 10
+		}
+		*out = binary.AppendVarint(*out, int64(v.bits-last))
+		out, last = &e.sections[sectionDeltas], v.bits
+	}
+	e.previous[field] = Value{bits: last, scale: scale}
+}
+
+func (e *Encoder) putStrings(b *Batch, cells []int32) {
+	out := e.sections[sectionText]
+	var last []byte
+	for _, cell := range cells {
+		text := b.Text(b.values[cell])
+		if string(text) == string(last) {
+			out = append(out, 0)
+		} else {
+			out = append(binary.AppendUvarint(out, uint64(len(text))+1), text...)
+		}
+		last = text
+	}
+	e.sections[sectionText] = out
+}
