@@ -76,8 +76,11 @@ func (b *Batch) Any(v Value) any {
 // Copy appends record i of another batch.
 func (b *Batch) Copy(from *Batch, i int) {
 	values := b.Append(from.Records[i])
-	for j, v := range from.Values(i) {
-		values[j] = b.adopt(from, v)
+	copy(values, from.Values(i))
+	if len(from.text) > 0 {
+		for j, v := range values {
+			values[j] = b.adopt(from, v)
+		}
 	}
 }
 

@@ -8,11 +8,11 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/klauspost/compress/zstd"
 	"pgregory.net/rapid"
 
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/record/recordtest"
+	"github.com/edgespool/edgespool/agent/wire"
 )
 
 func anyFloat() *rapid.Generator[float64] {
@@ -144,12 +144,9 @@ func TestBlocksAllocateNothingPerRecord(t *testing.T) {
 }
 
 func FuzzBlockBody(f *testing.F) {
-	deflater, _ := zstd.NewWriter(nil)
-	inflater, _ := zstd.NewReader(nil)
-	defer inflater.Close()
 	mixed := recordtest.Batch(recordtest.Row{Measurement: "m", Fields: map[string]any{"s": "x", "b": true, "f": math.Pi, "i": int64(-4)}, Time: 7})
 	for _, batch := range []*record.Batch{sensors(2, 3, 2), mixed} {
-		body, err := inflater.DecodeAll(new(record.Encoder).Append(nil, batch, 0, batch.Len())[1:], nil)
+		body, err := wire.Decompress(nil, new(record.Encoder).Append(nil, batch, 0, batch.Len())[1:])
 		if err != nil {
 			f.Fatal(err)
 		}
@@ -161,7 +158,7 @@ func FuzzBlockBody(f *testing.F) {
 	)
 	f.Fuzz(func(t *testing.T, body []byte) {
 		var first, second record.Batch
-		if err := decoder.Append(&first, deflater.EncodeAll(body, []byte{1}), 1); err != nil {
+		if err := decoder.Append(&first, wire.Compress([]byte{1}, body), 1); err != nil {
 			if first.Len() != 0 {
 				t.Fatal("a refused block left records behind")
 			}

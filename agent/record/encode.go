@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/klauspost/compress/zstd"
+	"github.com/edgespool/edgespool/agent/wire"
 )
 
 // blockVersion is the first byte of a block payload; FORMAT.md gives the rest.
@@ -56,7 +56,6 @@ func (b *Batch) BlockEnd(from int) (end int, full bool) {
 // An Encoder turns records into block payloads. The zero value is ready, for one goroutine at a time.
 type Encoder struct {
 	columns
-	zstd      *zstd.Encoder
 	seriesIDs map[Series]int32
 	shapeIDs  map[*Shape]int32
 	fieldIDs  map[Field]int32
@@ -67,8 +66,8 @@ type Encoder struct {
 
 // Append appends to dst the payload that holds b.Records[from:to], all but their numbers.
 func (e *Encoder) Append(dst []byte, b *Batch, from, to int) []byte {
-	if e.zstd == nil {
-		e.init()
+	if e.seriesIDs == nil {
+		e.seriesIDs, e.shapeIDs, e.fieldIDs = map[Series]int32{}, map[*Shape]int32{}, map[Field]int32{}
 	}
 	for i := range e.sections {
 		e.sections[i] = e.sections[i][:0]
@@ -88,9 +87,9 @@ func (e *Encoder) Append(dst []byte, b *Batch, from, to int) []byte {
 	})
 	e.body = e.body[:0]
 	for _, section := range e.sections {
-		e.body = appendText(e.body, section)
+		e.body = wire.AppendText(e.body, section)
 	}
-	dst = e.zstd.EncodeAll(e.body, append(dst, blockVersion))
+	dst = wire.Compress(append(dst, blockVersion), e.body)
 	clear(e.seriesIDs)
 	clear(e.shapeIDs)
 	clear(e.fieldIDs)
@@ -98,14 +97,6 @@ func (e *Encoder) Append(dst []byte, b *Batch, from, to int) []byte {
 		*e = Encoder{} // Give back what one outsized record took.
 	}
 	return dst
-}
-
-func (e *Encoder) init() {
-	// The options are constants, so they cannot be refused. The spool has its own checksum.
-	e.zstd, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-		zstd.WithWindowSize(128<<10), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(false),
-		zstd.WithAllLitEntropyCompression(true))
-	e.seriesIDs, e.shapeIDs, e.fieldIDs = map[Series]int32{}, map[*Shape]int32{}, map[Field]int32{}
 }
 
 func (e *Encoder) putRecords(records []Record) {
@@ -119,7 +110,7 @@ func (e *Encoder) putRecords(records []Record) {
 		if !ok {
 			series = int32(len(e.seriesIDs))
 			e.seriesIDs[r.Series] = series
-			e.seriesTable = appendText(e.seriesTable, r.Series)
+			e.seriesTable = wire.AppendText(e.seriesTable, r.Series)
 		}
 		if i == 0 || r.Shape != records[i-1].Shape {
 			shape = e.shapeID(r.Shape)
@@ -154,7 +145,7 @@ func (e *Encoder) shapeID(shape *Shape) int32 {
 			fieldID = int32(len(e.kinds))
 			e.fieldIDs[field] = fieldID
 			e.kinds = append(e.kinds, field.Kind)
-			e.fieldTable = appendText(append(e.fieldTable, byte(field.Kind)), field.Name)
+			e.fieldTable = wire.AppendText(append(e.fieldTable, byte(field.Kind)), field.Name)
 		}
 		e.shapeFields = append(e.shapeFields, fieldID)
 		e.shapeTable = binary.AppendVarint(e.shapeTable, int64(fieldID-last-1))

@@ -1,5 +1,7 @@
 package record
 
+import "iter"
+
 // A Memo remembers results within a budget, so that devices which invent names cannot exhaust memory.
 // When entries worth Budget bytes have been added, those that went unused meanwhile are forgotten: it
 // holds twice the budget at most. It is for one goroutine at a time.
@@ -47,6 +49,22 @@ func (m *Memo[K, V]) Put(key K, value V, size int) {
 	}
 	m.recent[key] = memoEntry[K, V]{key, value, size}
 	m.used += size + slotSize
+}
+
+// All yields every entry once.
+func (m *Memo[K, V]) All() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		for key, entry := range m.past {
+			if _, renewed := m.recent[key]; !renewed && !yield(key, entry.value) {
+				return
+			}
+		}
+		for key, entry := range m.recent {
+			if !yield(key, entry.value) {
+				return
+			}
+		}
+	}
 }
 
 // Clear forgets everything.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/edgespool/edgespool/agent/wire"
 )
 
 // A Tag is one label of a series.
@@ -20,10 +22,10 @@ type Series string
 // NewSeries packs a series, reordering tags. Of two tags with one key, the later wins.
 func NewSeries(measurement string, tags []Tag) Series {
 	slices.SortStableFunc(tags, func(a, b Tag) int { return strings.Compare(a.Key, b.Key) })
-	packed := appendText(make([]byte, 0, 128), measurement)
+	packed := wire.AppendText(make([]byte, 0, 128), measurement)
 	for i, tag := range tags {
 		if i+1 == len(tags) || tags[i+1].Key != tag.Key {
-			packed = appendText(appendText(packed, tag.Key), tag.Value)
+			packed = wire.AppendText(wire.AppendText(packed, tag.Key), tag.Value)
 		}
 	}
 	return Series(packed)
@@ -80,11 +82,7 @@ func (s Series) wellFormed() bool {
 	return texts%2 == 1
 }
 
-func appendText[T ~string | ~[]byte](dst []byte, text T) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
-}
-
-// cutText undoes appendText.
+// cutText undoes wire.AppendText.
 func cutText(s string) (text, rest string, ok bool) {
 	if s != "" && s[0] < 0x80 && int(s[0]) < len(s) {
 		return s[1 : 1+s[0]], s[1+s[0]:], true

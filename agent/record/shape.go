@@ -1,5 +1,7 @@
 package record
 
+import "github.com/edgespool/edgespool/agent/wire"
+
 // A Field is a name with the type of its value.
 type Field struct {
 	Name string
@@ -29,7 +31,7 @@ type Shapes struct {
 func (s *Shapes) Intern(fields []Field) *Shape {
 	s.packed = s.packed[:0]
 	for _, field := range fields {
-		s.packed = appendText(append(s.packed, byte(field.Kind)), field.Name)
+		s.packed = wire.AppendText(append(s.packed, byte(field.Kind)), field.Name)
 	}
 	if shape, ok := GetBytes(&s.known, s.packed); ok {
 		return shape

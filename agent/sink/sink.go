@@ -48,6 +48,9 @@ type Traits struct {
 	InFlight int
 	// BatchPoints is how many values make a full batch. One record may exceed it.
 	BatchPoints int
+	// InOrder says that readers expect records in their order, as in a file, so by default fresh ones
+	// do not overtake a backlog.
+	InOrder bool
 }
 
 // A Verdict sums up an attempt. The zero value is the one that loses nothing.

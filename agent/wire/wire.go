@@ -1,0 +1,94 @@
+// Package wire has the pieces that the agent's stored formats are made of.
+package wire
+
+import "encoding/binary"
+
+// AppendText appends text after its length.
+func AppendText[T ~string | ~[]byte](dst []byte, text T) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+// A Reader takes values off the front of Rest. After a fault it gives zeros and stays Broken, so that
+// callers check once.
+type Reader struct {
+	Rest   []byte
+	Broken bool
+}
+
+// Check breaks the reader unless ok.
+func (r *Reader) Check(ok bool) bool {
+	if !ok {
+		r.Rest, r.Broken = nil, true
+	}
+	return ok
+}
+
+// Consumed reports whether everything was read without a fault.
+func (r *Reader) Consumed() bool { return !r.Broken && len(r.Rest) == 0 }
+
+// Bytes takes n bytes.
+func (r *Reader) Bytes(n uint64) []byte {
+	if !r.Check(n <= uint64(len(r.Rest))) {
+		return nil
+	}
+	taken := r.Rest[:n:n]
+	r.Rest = r.Rest[n:]
+	return taken
+}
+
+// Text undoes AppendText.
+func (r *Reader) Text() []byte { return r.Bytes(r.Uvarint()) }
+
+// Byte takes one byte.
+func (r *Reader) Byte() byte {
+	if taken := r.Bytes(1); taken != nil {
+		return taken[0]
+	}
+	return 0
+}
+
+// Uint64 takes eight big-endian bytes.
+func (r *Reader) Uint64() uint64 {
+	if taken := r.Bytes(8); taken != nil {
+		return binary.BigEndian.Uint64(taken)
+	}
+	return 0
+}
+
+// Uvarint undoes binary.AppendUvarint.
+func (r *Reader) Uvarint() uint64 {
+	if len(r.Rest) > 0 && r.Rest[0] < 0x80 {
+		v := r.Rest[0]
+		r.Rest = r.Rest[1:]
+		return uint64(v)
+	}
+	v, n := binary.Uvarint(r.Rest)
+	if !r.Check(n > 0) {
+		return 0
+	}
+	r.Rest = r.Rest[n:]
+	return v
+}
+
+// Varint undoes binary.AppendVarint.
+func (r *Reader) Varint() int64 {
+	u := r.Uvarint()
+	return int64(u>>1) ^ -int64(u&1)
+}
+
+// Count takes the length of a list whose items are at least a byte each.
+func (r *Reader) Count() int {
+	n := r.Uvarint()
+	if !r.Check(n <= uint64(len(r.Rest))) {
+		return 0
+	}
+	return int(n)
+}
+
+// Index checks an index into a table of the given length, and returns 0 for a wrong one.
+func (r *Reader) Index(index int64, length int) int32 {
+	if !r.Check(index >= 0 && index < int64(length)) {
+		return 0
+	}
+	return int32(index)
+}
