@@ -1,0 +1,88 @@
+package format
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+const (
+	// maxAdvice bounds each kind of hint of a route. A few examples are enough to act on.
+	maxAdvice = 3
+	// steadyRecords in a row must be off by the same quarter hours, give or take clockSlack.
+	steadyRecords = 3
+	clockSlack    = 90 * time.Second
+	quarterHour   = 15 * time.Minute
+	// widestOffset is that between the two zones that are farthest apart.
+	widestOffset = 26 * time.Hour
+)
+
+// advice collects signs of a missing setting. Only the builder's goroutine writes, so it reads without the lock.
+type advice struct {
+	mu            sync.Mutex
+	roundedFields []string
+	offsets       []clockOffset
+}
+
+type clockOffset struct {
+	series record.Series
+	ahead  time.Duration
+}
+
+func (a *advice) rounded(field string) {
+	if len(a.roundedFields) < maxAdvice && !slices.Contains(a.roundedFields, field) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.roundedFields = append(a.roundedFields, field)
+	}
+}
+
+// observeClock takes how far a time that named no zone is ahead of the receive time.
+func (a *advice) observeClock(s *series, ahead time.Duration) {
+	nearest := ahead.Round(quarterHour)
+	if (ahead-nearest).Abs() > clockSlack || nearest.Abs() > widestOffset {
+		nearest = 0
+	}
+	if quarters := int8(nearest / quarterHour); quarters != s.quarters {
+		s.quarters, s.streak = quarters, 0
+	}
+	s.streak = min(s.streak+1, steadyRecords)
+
+	// A backlog passes through whole quarter hours as it drains, so a hint goes when its offset does.
+	i := slices.IndexFunc(a.offsets, func(o clockOffset) bool { return o.series == s.packed })
+	stale := i >= 0 && a.offsets[i].ahead != nearest
+	fresh := i < 0 && nearest != 0 && s.streak == steadyRecords && len(a.offsets) < maxAdvice
+	if !stale && !fresh {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if stale {
+		a.offsets = slices.Delete(a.offsets, i, i+1)
+	} else {
+		a.offsets = append(a.offsets, clockOffset{s.packed, nearest})
+	}
+}
+
+// Hints returns advice on the route's settings. Any goroutine may call it.
+func (b *Builder) Hints() []string {
+	b.advice.mu.Lock()
+	defer b.advice.mu.Unlock()
+	var hints []string
+	for _, o := range b.advice.offsets {
+		direction := "ahead of"
+		if o.ahead < 0 {
+			direction = "behind"
+		}
+		minutes := int(o.ahead.Abs().Minutes())
+		hints = append(hints, fmt.Sprintf("the times of %.200s are steadily %dh%02dm %s the receive time; set timezone to the zone of the device's clock",
+			o.series, minutes/60, minutes%60, direction))
+	}
+	for _, field := range b.advice.roundedFields {
+		hints = append(hints, fmt.Sprintf("field %q has integers that a float cannot hold, so they are rounded; declare it as an integer under types", Excerpt(field)))
+	}
+	return hints
+}

@@ -1,0 +1,257 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// The limits on what one message may become. An 8 MiB message of real readings stays below each.
+const (
+	MaxRecords = 500_000
+	MaxValues  = 2_000_000
+	// MaxSpelledOut bounds the names, tags and strings of all records, each record counted in full.
+	MaxSpelledOut = 64 << 20
+	// MaxNameLength bounds a flattened field name.
+	MaxNameLength = 4096
+)
+
+var (
+	errRecords    = fmt.Errorf("the message has more than %d records", MaxRecords)
+	errValues     = fmt.Errorf("the message has more than %d values", MaxValues)
+	errSpelledOut = fmt.Errorf("the message's names, tags and strings expand to more than %d MiB", MaxSpelledOut>>20)
+	errNotUTF8    = errors.New("a name or string is not UTF-8")
+)
+
+// A Builder makes the records of one route. It is for one goroutine at a time.
+//
+// A decoder describes a record in any order, with the methods for values, Tag, Measurement and
+// SetTime, and then calls End. The builder copies what it is given. The keys and kinds of the values
+// form the record's layout, and all that depends on names alone is worked out once for each layout.
+type Builder struct {
+	rules     *Rules
+	planner   planner
+	series    seriesTable
+	advice    advice
+	wallClock wallClock
+
+	// The message.
+	message    *Message
+	batch      *record.Batch
+	mark       record.Mark
+	outcome    Outcome
+	values     int
+	spelledOut int
+	routeTags  []byte
+	inherited  struct{ layout, cells, text int } // The start of each record, taken from the envelope.
+
+	// The record.
+	draft
+	measurement, tags []byte
+	time              Time
+
+	// Scratch.
+	spare     draft
+	converted []record.Value
+	fields    []record.Field
+	digits    []byte
+}
+
+// An Outcome says what became of a message.
+type Outcome struct {
+	// Records counts those appended to the batch. None and no Err means that the message was ignored.
+	Records int
+	// Err says why nothing was appended.
+	Err error
+	// Partial says why a field is missing from the records.
+	Partial error
+	Notes   Notes
+}
+
+// NewBuilder returns the builder of a route whose decoder has these traits.
+func NewBuilder(rules *Rules, traits Traits) *Builder {
+	return &Builder{rules: rules, planner: newPlanner(rules, traits), series: newSeriesTable(rules, traits)}
+}
+
+// Begin starts a message whose records go to batch.
+func (b *Builder) Begin(m *Message, batch *record.Batch) {
+	b.message, b.batch, b.mark = m, batch, batch.Mark()
+	b.outcome, b.values, b.spelledOut = Outcome{}, 0, 0
+	b.routeTags = b.routeTags[:0]
+	b.inherited.layout, b.inherited.cells, b.inherited.text = 0, 0, 0
+	b.nextRecord()
+}
+
+// Finish ends the message, given the decoder's error. After any error the batch is as Begin found it.
+func (b *Builder) Finish(err error) Outcome {
+	outcome := b.outcome
+	if outcome.Err == nil {
+		outcome.Err = err
+	}
+	if outcome.Err != nil {
+		b.batch.Rewind(b.mark)
+		outcome = Outcome{Err: outcome.Err}
+	} else if outcome.Records == 0 {
+		outcome.Err, outcome.Partial = outcome.Partial, nil
+	}
+	b.message, b.batch = nil, nil
+	b.shrink()
+	return outcome
+}
+
+// shrink gives back what one outsized message took.
+func (b *Builder) shrink() {
+	const keep = 2 << 20
+	if b.draft.size()+b.spare.size()+cap(b.measurement)+cap(b.tags)+cap(b.digits) > keep {
+		b.draft, b.spare, b.measurement, b.tags = draft{}, draft{}, nil, nil
+		b.converted, b.fields, b.digits, b.series.key = nil, nil, nil, nil
+	}
+	b.planner.shrink()
+}
+
+// Err returns the fault that has already decided the message, so that a decoder can stop early.
+func (b *Builder) Err() error { return b.outcome.Err }
+
+func (b *Builder) fail(err error) {
+	if b.outcome.Err == nil {
+		b.outcome.Err = err
+	}
+}
+
+// Note counts something that the decoder did.
+func (b *Builder) Note(n Note) { b.outcome.Notes[n]++ }
+
+// Measurement names the record, unless the route does.
+func (b *Builder) Measurement(name []byte) { b.measurement = append(b.measurement[:0], name...) }
+
+// Tag labels the record. Of two tags with one key the later wins; an empty value is no tag.
+func (b *Builder) Tag(key, value []byte) {
+	if len(value) > 0 {
+		b.tags = appendText(appendText(b.tags, key), value)
+	}
+}
+
+// TopicTag labels every record of the message. It outranks Tag, so that a payload cannot pose as another device.
+func (b *Builder) TopicTag(key, value string) {
+	b.routeTags = appendText(appendText(b.routeTags, key), value)
+}
+
+// SetTime gives the record the device's time. Without one it takes the receive time.
+func (b *Builder) SetTime(t Time) { b.time = t }
+
+// Empty reports whether the record has no value yet.
+func (b *Builder) Empty() bool { return len(b.cells) == b.inherited.cells }
+
+// Identifies reports whether the route takes the field of this name as the time or as a tag.
+func (b *Builder) Identifies(name []byte) bool {
+	return b.rules.isTime(string(name)) || matchAny(b.rules.TagKeys, string(name))
+}
+
+// End completes the record and starts the next. A record with no field is not made.
+func (b *Builder) End() error {
+	if b.outcome.Err == nil && !b.Empty() {
+		b.fail(b.emit())
+	}
+	b.nextRecord()
+	return b.outcome.Err
+}
+
+func (b *Builder) nextRecord() {
+	b.layout, b.cells, b.text = b.layout[:b.inherited.layout], b.cells[:b.inherited.cells], b.text[:b.inherited.text]
+	b.measurement, b.tags, b.time = b.measurement[:0], b.tags[:0], Time{}
+}
+
+// EndEnvelope ends values that surround the records and are no record themselves. Every later record
+// of the message starts with those that are the route's time or tags, or that Traits.Inherit names.
+func (b *Builder) EndEnvelope() error {
+	if b.outcome.Err != nil {
+		return b.outcome.Err
+	}
+	p, err := b.planner.envelope(b.layout, len(b.cells))
+	if err != nil {
+		return err
+	}
+	b.draft, b.spare = b.spare, b.draft
+	b.layout, b.cells, b.text = b.layout[:0], b.cells[:0], b.text[:0]
+	for _, s := range p.slots {
+		c := &b.spare.cells[s.cell]
+		b.addText(entry(s.from), []byte(s.name), c.value, b.spare.textOf(c))
+	}
+	b.inherited.layout, b.inherited.cells, b.inherited.text = len(b.layout), len(b.cells), len(b.text)
+	return nil
+}
+
+func (b *Builder) emit() error {
+	p, err := b.planner.record(b.layout, len(b.cells))
+	if err != nil {
+		return err
+	}
+	for i := range p.tags {
+		b.Tag([]byte(p.tags[i].name), b.asText(&b.cells[p.tags[i].cell], p.tags[i].from))
+	}
+	b.values += len(b.cells)
+	b.spelledOut += max(p.nameBytes, len(b.layout)) + len(b.text) + len(b.measurement) + len(b.tags) + len(b.routeTags)
+	switch {
+	case b.values > MaxValues:
+		return errValues
+	case b.spelledOut > MaxSpelledOut:
+		return errSpelledOut
+	case len(p.slots) == 0:
+		return nil
+	case b.outcome.Records == MaxRecords:
+		return errRecords
+	}
+	if p.time != nil {
+		if b.time, err = b.readTimeField(p.time); err != nil {
+			return err
+		}
+	}
+	series, err := b.series.find(b.measurement, b.tags, b.routeTags)
+	if err != nil {
+		return err
+	}
+	r := record.Record{Series: series.packed, Shape: p.shape}
+	r.Time, r.Stamped = b.resolveTime(series)
+	if p.converts {
+		b.appendConverted(r, p)
+		return nil
+	}
+	values, cells := b.batch.Append(r), b.cells
+	for i := range p.slots {
+		s := &p.slots[i]
+		if c := &cells[s.cell]; c.length == 0 && s.from != record.String {
+			values[i] = c.value
+		} else {
+			values[i] = b.unconverted(c, s)
+		}
+	}
+	b.outcome.Records++
+	return nil
+}
+
+// appendConverted is the way for a record with declared types, whose shape is only known once each value has fitted.
+func (b *Builder) appendConverted(r record.Record, p *plan) {
+	b.converted, b.fields = b.converted[:0], b.fields[:0]
+	dropped := false
+	for i := range p.slots {
+		v, ok := b.convert(&p.slots[i])
+		if ok {
+			b.converted = append(b.converted, v)
+		}
+		switch {
+		case !ok && !dropped:
+			dropped, b.fields = true, append(b.fields, p.shape.Fields[:i]...)
+		case ok && dropped:
+			b.fields = append(b.fields, p.shape.Fields[i])
+		}
+	}
+	if len(b.converted) == 0 {
+		return
+	}
+	if dropped {
+		r.Shape = b.planner.shapes.Intern(b.fields)
+	}
+	copy(b.batch.Append(r), b.converted)
+	b.outcome.Records++
+}

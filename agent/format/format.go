@@ -1,0 +1,95 @@
+// Package format is the contract between routes and decoders. Each format is a sub-package.
+//
+// A decoder reads a message and tells a Builder what it holds. The builder does all that is the same
+// for every format: flattening names, the route's rules, time zones and the limits on one message.
+package format
+
+import (
+	"bytes"
+	"log/slog"
+)
+
+// Options are a format's own keys, which stand inline in the route. Each format's package has
+// func NewOptions() format.Options.
+type Options interface {
+	// Validate reports what is wrong as option.Faults.
+	Validate() error
+	// Open makes a decoder for one route from options that are valid.
+	Open(Env) (Decoder, error)
+}
+
+// Env is what the agent lends a decoder. The router leaves neither field nil.
+type Env struct {
+	Log   *slog.Logger
+	State Store
+}
+
+// A Store keeps decoder state, which commits with the records. All routes share it.
+type Store interface {
+	Load(key string) []byte
+	Store(key string, value []byte)
+	Keys(prefix string) []string
+}
+
+// A Message is what a device sent.
+type Message struct {
+	Topic   string
+	Payload []byte
+	// Received counts nanoseconds since 1970 UTC.
+	Received int64
+	// Replay marks a message that is decoded again later. It must change no decoder state.
+	Replay bool
+}
+
+// A Decoder reads one format, for one goroutine at a time.
+type Decoder interface {
+	Traits() Traits
+	// Decode writes a message's records to b. It neither keeps nor changes the payload.
+	//
+	// An error discards them all. Dead letters are grouped by its text up to the first ": ", so
+	// details that vary come after that.
+	Decode(m *Message, b *Builder) error
+}
+
+// Traits are what a builder needs to know of a format.
+type Traits struct {
+	// Measurement names the records for which neither the route nor the decoder gives a name.
+	Measurement string
+	// Anonymous says that payloads do not identify their device, so the topic has to.
+	Anonymous bool
+	// SpellKey, if set, appends a key as it appears in field names. A key that comes out empty is left out.
+	SpellKey func(dst, key []byte) []byte
+	// Inherit has the patterns of the fields that records take from their envelope.
+	Inherit []string
+}
+
+// A Note is something that was done to a message short of refusing it.
+type Note uint8
+
+const (
+	ValueOmitted   Note = iota // A value was NaN or infinite.
+	FieldDropped               // A value did not fit its declared type.
+	IntegerRounded             // An integer became a float that is not equal to it.
+	TimeReplaced               // The device's time was unusable, so the receive time stands in.
+	TextRepaired               // Half of a UTF-16 pair became U+FFFD.
+	NoteCount
+)
+
+func (n Note) String() string {
+	return [NoteCount]string{"value_omitted", "field_dropped", "integer_rounded", "time_replaced", "text_repaired"}[n]
+}
+
+// Notes counts each Note.
+type Notes [NoteCount]uint32
+
+// TrimBOM returns text without the byte-order mark that some editors and Windows programs put first.
+func TrimBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\xef\xbb\xbf")) }
+
+// Excerpt returns the start of a device's text, short enough to be quoted in an error.
+func Excerpt[T string | []byte](text T) string {
+	const most = 64
+	if len(text) > most {
+		return string(bytes.ToValidUTF8([]byte(text[:most]), nil)) + "..."
+	}
+	return string(text)
+}

@@ -1,0 +1,173 @@
+package format
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// NumberLength returns the length of the JSON number at the start of text, 0 if there is none.
+func NumberLength(text []byte) int {
+	_, length, _ := scanNumber(text)
+	return length
+}
+
+// IsNumber reports whether text is exactly one JSON number.
+func IsNumber(text []byte) bool { return len(text) > 0 && NumberLength(text) == len(text) }
+
+// NonFiniteLength returns the length of the nan, -nan, inf or -inf, in any case, at the start of text, or 0.
+func NonFiniteLength(text []byte) int {
+	word := bytes.TrimPrefix(text, []byte("-"))
+	if len(word) >= 3 && (bytes.EqualFold(word[:3], []byte("nan")) || bytes.EqualFold(word[:3], []byte("inf"))) {
+		return len(text) - len(word) + 3
+	}
+	return 0
+}
+
+// scanNumber checks the syntax of a number and, in the same pass, takes the value of a short decimal.
+func scanNumber(text []byte) (v record.Value, length int, short bool) {
+	at := 0
+	if len(text) > 0 && text[0] == '-' {
+		at++
+	}
+	first := at
+	var mantissa int64
+	for ; at < len(text) && text[at]-'0' <= 9; at++ {
+		mantissa = mantissa*10 + int64(text[at]-'0')
+	}
+	digits, scale := at-first, 0
+	if digits == 0 || digits > 1 && text[first] == '0' {
+		return v, 0, false
+	}
+	if at < len(text) && text[at] == '.' {
+		for at++; at < len(text) && text[at]-'0' <= 9; at++ {
+			mantissa = mantissa*10 + int64(text[at]-'0')
+			scale++
+		}
+		if scale == 0 {
+			return v, 0, false
+		}
+	}
+	if at < len(text) && text[at]|0x20 == 'e' {
+		return v, exponentEnd(text, at+1), false
+	}
+	if first > 0 {
+		if mantissa == 0 {
+			return v, at, false // Minus zero has no decimal form.
+		}
+		mantissa = -mantissa
+	}
+	v, _ = record.DecimalValue(mantissa, scale)
+	return v, at, digits+scale <= 15
+}
+
+func exponentEnd(text []byte, at int) int {
+	if at < len(text) && (text[at] == '+' || text[at] == '-') {
+		at++
+	}
+	first := at
+	for at < len(text) && text[at]-'0' <= 9 {
+		at++
+	}
+	if at == first {
+		return 0
+	}
+	return at
+}
+
+// An integer is a number cut off at its point.
+type integer struct {
+	magnitude uint64
+	negative  bool // Never for zero itself.
+	whole     bool // Nothing but zeros was cut off.
+}
+
+// readInteger reads a JSON number times 10^shift digit by digit. It reports false if that needs more than 64 bits.
+func readInteger(number []byte, shift int) (n integer, ok bool) {
+	digits, negative := bytes.CutPrefix(number, []byte("-"))
+	point := -1
+	for i, c := range digits {
+		if c == '.' {
+			point = i
+		} else if c > '9' {
+			// An exponent out of range comes back as the nearest one, which has the same effect.
+			exponent, _ := strconv.ParseInt(string(digits[i+1:]), 10, 30)
+			digits, shift = digits[:i], shift+int(exponent)
+			break
+		}
+	}
+	if point < 0 {
+		point = len(digits)
+	}
+	wanted := point + shift
+	n.whole = true
+	for _, c := range digits {
+		switch digit := uint64(c - '0'); {
+		case c == '.':
+		case wanted <= 0:
+			n.whole = n.whole && digit == 0
+		case n.magnitude >= math.MaxUint64/10 && n.magnitude > (math.MaxUint64-digit)/10:
+			return n, false
+		default:
+			n.magnitude = n.magnitude*10 + digit
+			wanted--
+		}
+	}
+	for ; wanted > 0 && n.magnitude != 0; wanted-- {
+		if n.magnitude > math.MaxUint64/10 {
+			return n, false
+		}
+		n.magnitude *= 10
+	}
+	n.negative = negative && (n.magnitude != 0 || !n.whole)
+	return n, true
+}
+
+// int64 reports false for a number that is not whole or out of range.
+func (n integer) int64() (int64, bool) {
+	if n.negative {
+		return -int64(n.magnitude), n.whole && n.magnitude <= 1<<63
+	}
+	return int64(n.magnitude), n.whole && n.magnitude <= math.MaxInt64
+}
+
+// WholeNumber reads a JSON number exactly. It reports false unless that is whole and fits an int64.
+func WholeNumber(number []byte) (int64, bool) {
+	n, ok := readInteger(number, 0)
+	i, fits := n.int64()
+	return i, ok && fits
+}
+
+// appendDecimal prints mantissa / 10^scale with every digit of the scale, as the device did.
+func appendDecimal(dst []byte, mantissa int64, scale int) []byte {
+	if mantissa < 0 {
+		dst, mantissa = append(dst, '-'), -mantissa
+	}
+	var buf [20]byte
+	digits := strconv.AppendInt(buf[:0], mantissa, 10)
+	if scale == 0 {
+		return append(dst, digits...)
+	}
+	if whole := len(digits) - scale; whole > 0 {
+		return append(append(append(dst, digits[:whole]...), '.'), digits[whole:]...)
+	}
+	dst = append(dst, "0."...)
+	for range scale - len(digits) {
+		dst = append(dst, '0')
+	}
+	return append(dst, digits...)
+}
+
+// rounds reports whether a number is written as an integer that f, its nearest float, is not equal to.
+func rounds(number []byte, f float64) bool {
+	if math.Abs(f) < 1<<53 || bytes.ContainsAny(number, ".eE") {
+		return false
+	}
+	if n, ok := readInteger(number, 0); ok {
+		return math.Abs(f) >= 1<<64 || uint64(math.Abs(f)) != n.magnitude
+	}
+	var buf [32]byte
+	return !bytes.Equal(strconv.AppendFloat(buf[:0], f, 'f', 0, 64), number)
+}

@@ -1,0 +1,76 @@
+package format
+
+import (
+	"cmp"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// seriesBudget holds some twenty thousand series. Beyond it, a record costs three small allocations more.
+const seriesBudget = 4 << 20
+
+// A series is a record.Series with what has been seen of its device's clock.
+type series struct {
+	packed   record.Series
+	quarters int8  // How many quarter hours the clock was ahead last time.
+	streak   uint8 // For how many records in a row.
+}
+
+// A seriesTable remembers the series for each measurement and tags as the decoder gave them.
+type seriesTable struct {
+	rules    *Rules
+	fallback string
+	known    record.Memo[string, *series]
+	key      []byte
+	tags     []record.Tag
+}
+
+func newSeriesTable(rules *Rules, traits Traits) seriesTable {
+	return seriesTable{rules: rules, fallback: traits.Measurement, known: record.Memo[string, *series]{Budget: seriesBudget}}
+}
+
+func (t *seriesTable) find(measurement, tags, topicTags []byte) (*series, error) {
+	t.key = append(append(appendText(t.key[:0], measurement), tags...), topicTags...)
+	if known, ok := record.GetBytes(&t.known, t.key); ok {
+		return known, nil
+	}
+	key, rest, valid := string(t.key), t.key, true
+	next := func() string {
+		var text []byte
+		text, rest = cutText(rest)
+		valid = valid && utf8.Valid(text)
+		end := len(key) - len(rest)
+		return key[end-len(text) : end]
+	}
+	name := cmp.Or(t.rules.Measurement, next(), t.fallback)
+	t.tags = t.tags[:0]
+	for len(rest) > 0 {
+		t.tags = append(t.tags, record.Tag{Key: next(), Value: next()})
+	}
+	if !valid {
+		return nil, errNotUTF8
+	}
+	for key, value := range t.rules.Tags {
+		t.tags = append(t.tags, record.Tag{Key: key, Value: value})
+	}
+	made := &series{packed: record.NewSeries(name, withoutEmpty(t.tags))}
+	t.known.Put(key, made, len(key)+len(made.packed)+24)
+	if cap(t.tags) > 1024 {
+		t.tags = nil
+	}
+	return made, nil
+}
+
+// withoutEmpty removes the tags of empty topic levels, and with them any that they outrank.
+func withoutEmpty(tags []record.Tag) []record.Tag {
+	for {
+		i := slices.IndexFunc(tags, func(tag record.Tag) bool { return tag.Value == "" })
+		if i < 0 {
+			return tags
+		}
+		key := tags[i].Key
+		tags = slices.DeleteFunc(tags, func(tag record.Tag) bool { return tag.Key == key })
+	}
+}

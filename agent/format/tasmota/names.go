@@ -1,0 +1,90 @@
+package tasmota
+
+import (
+	"bytes"
+	"strings"
+	"unicode/utf8"
+)
+
+type messageType struct{ measurement, tag []byte }
+
+var (
+	lwt    = &messageType{[]byte("tasmota_lwt"), []byte("lwt")}
+	state  = &messageType{[]byte("tasmota_state"), []byte("state")}
+	sensor = &messageType{[]byte("tasmota_sensor"), []byte("sensor")}
+)
+
+// readTopic appends the device tag to dst. It gives no type for a topic that is to be ignored.
+func readTopic(dst []byte, topic string) ([]byte, *messageType) {
+	last := strings.LastIndexByte(topic, '/')
+	var kind *messageType
+	switch topic[last+1:] {
+	case "LWT":
+		kind = lwt
+	case "STATE":
+		kind = state
+	case "SENSOR":
+		kind = sensor
+	}
+	if kind == nil {
+		return dst, nil
+	}
+	// FullTopic lets the owner put the prefix at any level.
+	levels, prefix := topic[:last+1], 0
+	if !strings.HasPrefix(levels, "tele/") {
+		if prefix = strings.Index(levels, "/tele/") + 1; prefix == 0 {
+			return dst, nil
+		}
+	}
+	dst = appendDevice(appendDevice(dst, levels[:prefix]), levels[prefix+len("tele/"):])
+	if len(dst) <= 1 {
+		return dst, nil
+	}
+	return dst[:len(dst)-1], kind // Without what the last slash became.
+}
+
+func appendDevice(dst []byte, levels string) []byte {
+	for i := range len(levels) {
+		c := levels[i]
+		if isSeparator(c) {
+			c = '_'
+		}
+		dst = append(dst, c)
+	}
+	return dst
+}
+
+// appendKey appends a JSON key in snake case.
+func appendKey(dst, key []byte) []byte {
+	digits, prefixed := bytes.CutPrefix(key, []byte("0x"))
+	address := prefixed && len(bytes.TrimLeft(digits, "0123456789abcdefABCDEF")) == 0
+	start, gap := len(dst), false
+	for i, c := range key {
+		if isSeparator(c) {
+			gap = true
+			continue
+		}
+		if (gap || !address && startsWord(key, i)) && len(dst) > start {
+			dst = append(dst, '_')
+		}
+		if isUpper(c) {
+			c += 'a' - 'A'
+		}
+		dst, gap = append(dst, c), false
+	}
+	return dst
+}
+
+// startsWord finds the S of UptimeSec and the C of HSBColor, but not the I of SSId.
+func startsWord(key []byte, i int) bool {
+	if i == 0 || !isUpper(key[i]) {
+		return false
+	}
+	before := key[i-1]
+	return isLower(before) || (isUpper(before) || isDigit(before)) && i+2 < len(key) && isLower(key[i+1]) && isLower(key[i+2])
+}
+
+func isUpper(c byte) bool     { return c-'A' < 26 }
+func isLower(c byte) bool     { return c-'a' < 26 }
+func isDigit(c byte) bool     { return c-'0' < 10 }
+func isSeparator(c byte) bool { return c < utf8.RuneSelf && !isLower(c) && !isUpper(c) && !isDigit(c) }

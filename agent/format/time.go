@@ -1,0 +1,187 @@
+package format
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// timeLimit is the start of 2262, the year in which nanoseconds overflow, in seconds.
+const timeLimit = 9214646400
+
+// A Time is a time as a device gave it. The zero value is none, for which the receive time stands.
+type Time struct {
+	// Nanos counts from 1970, in UTC or, if Local, on the device's wall clock.
+	Nanos int64
+	// Local says that the device named no zone, so the route's applies.
+	Local bool
+	Valid bool
+}
+
+// A Unit is that of a number which counts from 1970. The zero value leaves it to the epoch rule.
+type Unit uint8
+
+const (
+	AnyUnit Unit = iota
+	Seconds
+	Milliseconds
+	Microseconds
+	Nanoseconds
+)
+
+// Epoch reads a time from the digits of a number. The epoch rule takes it as seconds below 1e11,
+// milliseconds below 1e14, microseconds below 1e17, and otherwise nanoseconds. Zero gives no time.
+func Epoch(number []byte, unit Unit) (Time, error) {
+	if !IsNumber(number) {
+		return Time{}, fmt.Errorf("the time is not a number: %q", Excerpt(number))
+	}
+	n, ok := readInteger(number, 0)
+	if number[0] == '-' && (n.negative || !ok) {
+		return Time{}, fmt.Errorf("the time is negative: %s", Excerpt(number))
+	}
+	if unit == AnyUnit {
+		unit = Seconds
+		for bound := uint64(1e11); unit < Nanoseconds && n.magnitude >= bound; bound *= 1000 {
+			unit++
+		}
+	}
+	if unit != Nanoseconds {
+		n, ok = readInteger(number, 3*int(Nanoseconds-unit))
+	}
+	if !ok || n.magnitude >= timeLimit*1e9 {
+		return Time{}, fmt.Errorf("the time is past the year 2261: %s", Excerpt(number))
+	}
+	return Time{Nanos: int64(n.magnitude), Valid: n.magnitude != 0}, nil
+}
+
+// ParseISO reads RFC 3339 and its usual variants: a space for the T, lower case, no seconds, a zone
+// written +0200, +02 or UTC, or no zone at all. A time that cannot be counted in nanoseconds is none.
+func ParseISO(text []byte) (Time, bool) {
+	const minutesEnd = len("2006-01-02T15:04")
+	if len(text) < minutesEnd || text[10] != ' ' && text[10]|0x20 != 't' {
+		return Time{}, false
+	}
+	end := minutesEnd
+	for end < len(text) && (text[end]-'0' <= 9 || text[end] == ':' || text[end] == '.' || text[end] == ',') {
+		end++
+	}
+	offset, ok := parseOffset(bytes.TrimPrefix(text[end:], []byte(" ")))
+	if !ok {
+		return Time{}, false
+	}
+	// Handed the canonical form in UTC, the time package takes its fast path and allocates nothing.
+	var buf [32]byte
+	canonical := append(buf[:0], text[:min(end, len("2006-01-02T15:04:05.000000000"))]...)
+	canonical[10] = 'T'
+	if end == minutesEnd {
+		canonical = append(canonical, ":00"...)
+	}
+	t, err := time.Parse(time.RFC3339, string(append(canonical, 'Z')))
+	return timeOf(t.Add(-offset), end == len(text)), err == nil
+}
+
+func parseOffset(zone []byte) (time.Duration, bool) {
+	switch string(zone) {
+	case "", "Z", "z", "UTC":
+		return 0, true
+	}
+	var digits [4]byte
+	switch rest := zone[1:]; {
+	case zone[0] != '+' && zone[0] != '-':
+		return 0, false
+	case len(rest) == 2:
+		digits = [4]byte{rest[0], rest[1], '0', '0'}
+	case len(rest) == 4:
+		digits = [4]byte(rest)
+	case len(rest) == 5 && rest[2] == ':':
+		digits = [4]byte{rest[0], rest[1], rest[3], rest[4]}
+	}
+	for i := range digits {
+		if digits[i] -= '0'; digits[i] > 9 {
+			return 0, false
+		}
+	}
+	hours, minutes := time.Duration(10*digits[0]+digits[1]), time.Duration(10*digits[2]+digits[3])
+	offset := hours*time.Hour + minutes*time.Minute
+	if zone[0] == '-' {
+		offset = -offset
+	}
+	return offset, hours < 24 && minutes < 60
+}
+
+func timeOf(t time.Time, local bool) Time {
+	if seconds := t.Unix(); seconds <= -timeLimit || seconds >= timeLimit {
+		return Time{}
+	}
+	return Time{Nanos: t.UnixNano(), Local: local, Valid: true}
+}
+
+// A TimeFormat says how a time field is written. The zero value takes a number by the epoch rule, or ISO 8601.
+type TimeFormat struct {
+	unit   Unit
+	layout string
+	zoned  bool // The layout has a zone.
+}
+
+// ParseTimeFormat reads auto, unix, unix_ms, unix_us, unix_ns, or a layout of the time package.
+func ParseTimeFormat(text string) (TimeFormat, error) {
+	switch strings.ToLower(text) {
+	case "", "auto", "rfc3339", "iso8601":
+		return TimeFormat{}, nil
+	case "unix", "unix_s":
+		return TimeFormat{unit: Seconds}, nil
+	case "unix_ms":
+		return TimeFormat{unit: Milliseconds}, nil
+	case "unix_us":
+		return TimeFormat{unit: Microseconds}, nil
+	case "unix_ns":
+		return TimeFormat{unit: Nanoseconds}, nil
+	}
+	// A layout must bring a date back, and an afternoon too if it has hours at all.
+	probe := time.Date(2031, time.November, 23, 17, 0, 0, 0, time.UTC)
+	back, err := time.Parse(text, probe.Format(text))
+	if err != nil || !back.Equal(probe) && !back.Equal(probe.Truncate(24*time.Hour)) {
+		return TimeFormat{}, fmt.Errorf("%q is no time format; use auto, unix, unix_ms, unix_us or unix_ns, "+
+			"or write 2 January 2006, 15:04:05 as the device would, such as \"02.01.2006 15:04:05\"", text)
+	}
+	zoned := strings.Contains(text, "Z07") || strings.Contains(text, "-07") || strings.Contains(text, "MST")
+	return TimeFormat{layout: text, zoned: zoned}, nil
+}
+
+// read gives no time for zero, for no text, and for a date in 1970, where clocks start that were never set.
+func (f TimeFormat) read(text []byte, zone *time.Location) (Time, error) {
+	var t Time
+	var ok bool
+	switch text = bytes.TrimSpace(text); {
+	case len(text) == 0:
+		return Time{}, nil
+	case f.layout != "":
+		if t, ok = f.parseLayout(text, zone); !ok {
+			return t, fmt.Errorf("the time does not match time_format: %q is not like %q", Excerpt(text), f.layout)
+		}
+	case f.unit != AnyUnit || IsNumber(text):
+		return Epoch(text, f.unit)
+	default:
+		if t, ok = ParseISO(text); !ok {
+			return t, fmt.Errorf("the time is neither a number nor RFC 3339: %q; time_format reads other layouts", Excerpt(text))
+		}
+	}
+	const day = int64(24 * time.Hour)
+	if !t.Valid || t.Nanos < -day {
+		return Time{}, fmt.Errorf("the time is not in the years 1970 to 2261: %q", Excerpt(text))
+	}
+	t.Valid = t.Nanos >= 365*day
+	return t, nil
+}
+
+func (f TimeFormat) parseLayout(text []byte, zone *time.Location) (Time, bool) {
+	if !f.zoned || zone == nil {
+		zone = time.UTC
+	}
+	t, err := time.ParseInLocation(f.layout, string(text), zone)
+	// The time package reads an abbreviation that the zone does not know as if it were UTC.
+	abbreviation, offset := t.Zone()
+	unknown := offset == 0 && t.Location() != zone && abbreviation != "" && abbreviation != "UTC" && abbreviation != "GMT"
+	return timeOf(t, !f.zoned), err == nil && !unknown
+}

@@ -1,0 +1,125 @@
+package format
+
+import (
+	"encoding/binary"
+	"math"
+	"unicode/utf8"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// A draft is the record being described.
+type draft struct {
+	// layout has an entry and a key for each value, and for each start and end of a group. Nested names
+	// are not spelled out, so it is never much longer than the payload.
+	layout []byte
+	cells  []cell // One for each value.
+	text   []byte
+}
+
+// An entry is a record.Kind, for a value, or one of these.
+type entry uint8
+
+const (
+	entryGroup entry = 0x10 + iota
+	entryList
+	entryClose
+	entryNull
+)
+
+// A cell is a value as it was sent. Strings have their text in the draft, and so do numbers that are
+// no short decimals: a declared type may need the digits that a float loses.
+type cell struct {
+	value      record.Value
+	at, length uint32
+}
+
+func (d *draft) textOf(c *cell) []byte { return d.text[c.at : c.at+c.length] }
+
+func (d *draft) size() int { return cap(d.layout) + 24*cap(d.cells) + cap(d.text) }
+
+func (d *draft) addEntry(e entry, key []byte) {
+	if len(key) < 0x80 {
+		d.layout = append(append(d.layout, byte(e), byte(len(key))), key...)
+	} else {
+		d.layout = appendText(append(d.layout, byte(e)), key)
+	}
+}
+
+func (b *Builder) add(e entry, key []byte, c cell) {
+	if len(b.cells) == MaxValues {
+		b.fail(errValues)
+		return
+	}
+	b.addEntry(e, key)
+	b.cells = append(b.cells, c)
+}
+
+func (b *Builder) addText(e entry, key []byte, v record.Value, text []byte) {
+	b.add(e, key, cell{value: v, at: uint32(len(b.text)), length: uint32(len(text))})
+	b.text = append(b.text, text...)
+}
+
+// Value adds a number or a bool that has a type of its own.
+func (b *Builder) Value(key []byte, v record.Value) { b.add(entry(v.Kind()), key, cell{value: v}) }
+
+// Float adds f, or counts it as omitted if it is not finite.
+func (b *Builder) Float(key []byte, f float64) {
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		b.Omit(key)
+		return
+	}
+	b.Value(key, record.FloatValue(f))
+}
+
+// Number adds the JSON number at the start of text as a float and returns its length, 0 if there is none.
+func (b *Builder) Number(key, text []byte) int {
+	v, length, short := scanNumber(text)
+	switch {
+	case short:
+		b.add(entry(record.Float), key, cell{value: v})
+	case length > 0:
+		if v, finite := record.ParseFloat(text[:length]); finite {
+			b.addText(entry(record.Float), key, v, text[:length])
+		} else {
+			b.Omit(key)
+		}
+	}
+	return length
+}
+
+// Text adds a string. One that is not UTF-8 fails the message.
+func (b *Builder) Text(key, text []byte) {
+	if !utf8.Valid(text) {
+		b.fail(errNotUTF8)
+	}
+	b.addText(entry(record.String), key, record.Value{}, text)
+}
+
+// Null adds no value, but keeps a place in a list.
+func (b *Builder) Null(key []byte) { b.addEntry(entryNull, key) }
+
+// Omit is Null for NaN or infinity, which is counted.
+func (b *Builder) Omit(key []byte) {
+	b.Note(ValueOmitted)
+	b.Null(key)
+}
+
+// Open starts a group: until Close, names begin with this key and an underscore.
+func (b *Builder) Open(key []byte) { b.addEntry(entryGroup, key) }
+
+// OpenList starts a group whose members are named by their index from 0. Their keys are nil.
+func (b *Builder) OpenList(key []byte) { b.addEntry(entryList, key) }
+
+// Close ends the innermost group.
+func (b *Builder) Close() { b.addEntry(entryClose, nil) }
+
+func appendText[T string | []byte](dst []byte, text T) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+// cutText undoes appendText.
+func cutText(packed []byte) (text, rest []byte) {
+	length, n := binary.Uvarint(packed)
+	return packed[n : n+int(length)], packed[n+int(length):]
+}

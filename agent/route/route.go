@@ -1,0 +1,151 @@
+// Package route picks the first route that takes a message, and decodes the message by it.
+package route
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/topic"
+)
+
+// topicTag is the key of the tag that holds the whole topic.
+const topicTag = "topic"
+
+// Env is what the agent lends the routes. Without a Log nothing is logged, and without a State
+// decoders keep theirs in memory.
+type Env struct {
+	Log   *slog.Logger
+	State format.Store
+}
+
+// A Router decodes messages.
+type Router struct {
+	routes []*route
+	log    *slog.Logger
+}
+
+type route struct {
+	options  Options
+	filter   topic.Filter
+	tagTopic bool
+	decoder  format.Decoder
+	builder  *format.Builder
+	panicked bool
+}
+
+// Result says what became of a message.
+type Result struct {
+	// Routed is false if no route took the message.
+	Routed bool
+	// Records counts those appended to the batch. None and no Err means that the message was ignored.
+	Records int
+	// Err says why nothing was appended. Its text up to the first ": " is the same for the same cause.
+	Err error
+	// Partial says why a field is missing from the records. The message is to be kept as a dead letter too.
+	Partial error
+	Notes   format.Notes
+}
+
+// New opens a decoder for each route.
+func New(routes []Options, env Env) (*Router, error) {
+	if env.Log == nil {
+		env.Log = slog.New(slog.DiscardHandler)
+	}
+	if env.State == nil {
+		env.State = memoryStore{}
+	}
+	r := &Router{log: env.Log}
+	for _, options := range routes {
+		opened, err := open(options, env)
+		if err != nil {
+			return nil, fmt.Errorf("route %q: %w", options.Topic, err)
+		}
+		r.routes = append(r.routes, opened)
+	}
+	return r, nil
+}
+
+func open(options Options, env Env) (*route, error) {
+	filter, rules, err := options.compile()
+	if err != nil {
+		return nil, err
+	}
+	if options.Decoder == nil {
+		return nil, errors.New("it has no format")
+	}
+	decoder, err := options.Decoder.Open(format.Env{Log: env.Log.With("route", options.Topic), State: env.State})
+	if err != nil {
+		return nil, err
+	}
+	traits := decoder.Traits()
+	tagTopic := traits.Anonymous && filter.HasUnnamedWildcard()
+	if options.TopicTag != nil {
+		tagTopic = *options.TopicTag
+	}
+	return &route{options: options, filter: filter, tagTopic: tagTopic, decoder: decoder, builder: format.NewBuilder(rules, traits)}, nil
+}
+
+// Filters returns the plain MQTT filters of the valid routes that apply to an input, each once. They may overlap.
+func Filters(routes []Options, input string) []string {
+	var filters []string
+	for i := range routes {
+		filter, err := topic.Parse(routes[i].Topic)
+		if err == nil && routes[i].appliesTo(input) && !slices.Contains(filters, filter.Plain()) {
+			filters = append(filters, filter.Plain())
+		}
+	}
+	return filters
+}
+
+// Decode appends the records of a message that came from an input. It is for one goroutine at a time.
+func (r *Router) Decode(input string, m *format.Message, batch *record.Batch) Result {
+	for _, route := range r.routes {
+		if !route.filter.Match(m.Topic) || !route.options.appliesTo(input) {
+			continue
+		}
+		b := route.builder
+		b.Begin(m, batch)
+		for name, level := range route.filter.Named(m.Topic) {
+			b.TopicTag(name, level)
+		}
+		if route.tagTopic {
+			b.TopicTag(topicTag, m.Topic)
+		}
+		outcome := b.Finish(route.decode(m, r.log))
+		return Result{Routed: true, Records: outcome.Records, Err: outcome.Err, Partial: outcome.Partial, Notes: outcome.Notes}
+	}
+	return Result{}
+}
+
+// decode turns a panic into the error of this one message, which a broker would otherwise resend for ever.
+func (r *route) decode(m *format.Message, log *slog.Logger) (err error) {
+	defer func() {
+		cause := recover()
+		if cause == nil {
+			return
+		}
+		err = fmt.Errorf("the %s decoder has a bug: %v", r.options.Format, cause)
+		if !r.panicked {
+			r.panicked = true
+			log.Error("a decoder panicked; such messages become dead letters", "route", r.options.Topic, "cause", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	return r.decoder.Decode(m, r.builder)
+}
+
+// Hints returns a few lines of advice for each route whose messages suggest a missing setting.
+// Any goroutine may call it, also during Decode.
+func (r *Router) Hints() []string {
+	var hints []string
+	for _, route := range r.routes {
+		for _, hint := range route.builder.Hints() {
+			hints = append(hints, fmt.Sprintf("route %q: %s", route.options.Topic, hint))
+		}
+	}
+	return hints
+}
