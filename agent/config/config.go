@@ -1,0 +1,76 @@
+// Package config reads the configuration file.
+//
+// The loader knows no connector. It fills the options that a Catalog hands it by reflection, from the
+// tags that package option describes, and reports every fault of a file at once. No report holds a secret.
+package config
+
+import (
+	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+// Config is a valid configuration. Its lists are in the file's order and its paths are absolute.
+type Config struct {
+	// File is the absolute path of the file, or empty for the built-in configuration.
+	File   string
+	Spool  Spool
+	Admin  Admin
+	Log    Log
+	Inputs []Input
+	Routes []route.Options
+	Sinks  []Sink
+	// Warnings point out what is allowed but can hardly be meant.
+	Warnings []Fault
+}
+
+// Spool is the key `spool`.
+type Spool struct {
+	Dir      option.Path `yaml:"dir" help:"Folder of the spool."`
+	MaxSize  option.Size `yaml:"max_size" help:"Most disk space that the spool may use; by default all but a reserve of the volume."`
+	WhenFull string      `yaml:"when_full" enum:"block,drop_oldest" help:"Whether a full spool stops acknowledging or drops its oldest records."`
+}
+
+// AdminOff is the value of Admin.Listen that turns the listener off.
+const AdminOff = "off"
+
+// Admin is the key `admin`.
+type Admin struct {
+	Listen string        `yaml:"listen" help:"Address and port of the admin listener, or off."`
+	Token  option.Secret `yaml:"token" help:"Token that callers must present; needed on any address but loopback."`
+	TLS    option.TLS    `yaml:"tls" help:"Certificate and key, to serve HTTPS."`
+}
+
+// Log is the key `log`.
+type Log struct {
+	Level  string `yaml:"level" enum:"debug,info,warn,error" help:"Least severe level that is logged."`
+	Format string `yaml:"format" enum:"text,json" help:"Form of a log line."`
+}
+
+// Input is one entry of `inputs`.
+type Input struct {
+	Name, Type string
+	Options    input.Options
+}
+
+// Sink is one entry of `sinks`.
+type Sink struct {
+	Name, Type string
+	Options    sink.Options
+	Drain      drain.Options
+}
+
+// A Catalog lists the types that a binary has, by their lower-case names. Each function returns a
+// pointer to a fresh struct of defaults.
+type Catalog struct {
+	Inputs  map[string]func() input.Options
+	Formats map[string]func() format.Options
+	Sinks   map[string]func() sink.Options
+	LeftOut LeftOut
+}
+
+// LeftOut names the types that a slim build lacks, so that an error can tell them from a misspelling.
+type LeftOut struct{ Inputs, Formats, Sinks []string }

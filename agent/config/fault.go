@@ -1,0 +1,128 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxFaults bounds a report; a file with more is no configuration at all.
+const maxFaults = 100
+
+// A Fault is one thing that is wrong with a file.
+type Fault struct {
+	File string
+	// Line counts from 1. It is 0 for a fault of the whole file.
+	Line int
+	// Key has dots between its levels, as in "sinks.db.url" or "routes[2].topic". It may be empty.
+	Key   string
+	Cause string
+}
+
+func (f Fault) String() string {
+	text := f.File
+	if f.Line > 0 {
+		text += ":" + strconv.Itoa(f.Line)
+	}
+	if f.Key != "" {
+		text += ": " + f.Key
+	}
+	return text + ": " + f.Cause
+}
+
+// Faults is the error of a configuration that cannot be used. It prints one fault a line.
+type Faults []Fault
+
+func (faults Faults) Error() string {
+	lines := make([]string, len(faults))
+	for i, f := range faults {
+		lines[i] = f.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// A report gathers the faults of one file.
+type report struct {
+	file   string
+	faults Faults
+}
+
+func (r *report) add(line int, key, format string, args ...any) {
+	f := Fault{File: r.file, Line: line, Key: key, Cause: fmt.Sprintf(format, args...)}
+	if !r.full() && !slices.Contains(r.faults, f) {
+		r.faults = append(r.faults, f)
+	}
+}
+
+func (r *report) full() bool { return len(r.faults) >= maxFaults }
+
+func (r *report) err() error {
+	if len(r.faults) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(r.faults, func(a, b Fault) int { return cmp.Compare(a.Line, b.Line) })
+	if r.full() {
+		return append(r.faults, Fault{File: r.file, Cause: "too many faults to list them all"})
+	}
+	return r.faults
+}
+
+// plainWord matches what a report may repeat from the file. Anything longer or odder may be a secret
+// that a missing space or quote has joined to its neighbour.
+var plainWord = regexp.MustCompile(`^[\pL\pN_.-]{1,40}$`)
+
+// join appends a level to a key.
+func join(key, name string) string {
+	if !plainWord.MatchString(name) {
+		name = "*"
+	}
+	if key == "" {
+		return name
+	}
+	return key + "." + name
+}
+
+// within reports whether key is parent or lies below it.
+func within(key, parent string) bool {
+	rest, ok := strings.CutPrefix(key, parent)
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
+
+// fold removes the differences that do not change which word is meant.
+func fold(word string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(word)), "-", "_")
+}
+
+// nearest returns the choice that word most likely misspells, or "".
+func nearest(word string, choices []string) string {
+	if word = fold(word); word == "" || len(word) > 64 {
+		return ""
+	}
+	best, least := "", min(3, 1+len(word)/3)+1
+	for _, choice := range choices {
+		distance := levenshtein.ComputeDistance(word, choice)
+		if distance >= max(len(word), len(choice)) {
+			continue
+		}
+		if min(len(word), len(choice)) >= 3 && (strings.Contains(choice, word) || strings.HasPrefix(word, choice)) {
+			distance = min(distance, 2)
+		}
+		if distance < least {
+			best, least = choice, distance
+		}
+	}
+	return best
+}
+
+// advise names the nearest choice, or else all of them.
+func advise(word string, choices []string) string {
+	if near := nearest(word, choices); near != "" {
+		return fmt.Sprintf("did you mean %q?", near)
+	}
+	return "choose from " + strings.Join(choices, ", ")
+}

@@ -1,0 +1,96 @@
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/route"
+)
+
+// Sections are the keys at the top of a file.
+var Sections = []string{"spool", "admin", "log", "inputs", "routes", "sinks"}
+
+// Load reads and checks the file at path. Its error is a Faults.
+func Load(path string, catalog Catalog) (*Config, error) {
+	source, err := readSource(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(source, path, catalog)
+}
+
+// Parse is Load for a text that stands in for the file at path.
+func Parse(source, path string, catalog Catalog) (*Config, error) {
+	l, root, err := open(source, path, catalog)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{
+		File:   filepath.Join(l.dir, filepath.Base(path)),
+		Spool:  l.spool(root.field("spool")),
+		Admin:  l.admin(root.field("admin")),
+		Log:    Log{Level: "info", Format: "text"},
+		Inputs: l.inputs(root.field("inputs")),
+		Routes: l.routes(root.field("routes")),
+		Sinks:  l.sinks(root.field("sinks")),
+	}
+	l.fillStruct(root.field("log"), slotsOf(&c.Log))
+	l.checkRouteInputs(root.field("routes"), c)
+	if err := l.err(); err != nil {
+		return nil, err
+	}
+	c.Warnings = l.idleParts(root, c)
+	return c, nil
+}
+
+// LoadRoutes reads only the routes of a file, and so needs none of its secrets.
+func LoadRoutes(path string, catalog Catalog) ([]route.Options, error) {
+	source, err := readSource(path)
+	if err != nil {
+		return nil, err
+	}
+	l, root, err := open(source, path, catalog)
+	if err != nil {
+		return nil, err
+	}
+	routes := l.routes(root.field("routes"))
+	return routes, l.err()
+}
+
+func readSource(path string) (string, error) {
+	source, err := readText(path)
+	if err != nil {
+		return "", Faults{{File: path, Cause: fmt.Sprintf("cannot read the configuration: %v", err)}}
+	}
+	return source, nil
+}
+
+// open parses a file and checks its top level. It fails only if nothing more can be checked.
+func open(source, path string, catalog Catalog) (*loader, place, error) {
+	l := &loader{report: report{file: path}, catalog: catalog}
+	var err error
+	if l.dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
+		l.add(0, "", "cannot tell the file's folder: %v", err)
+	}
+	body := l.parseYAML(source)
+	if len(l.faults) > 0 {
+		return nil, place{}, l.err()
+	}
+	b := builder{report: &l.report, anchors: map[string]*node{}}
+	root := place{child: child{value: b.build(body)}}
+	if b.weight > maxWeight || !l.isMapping(root) {
+		return nil, place{}, l.err()
+	}
+	// Keys that start with x- hold anchors, as in Compose files; $schema is for editors.
+	checked := *root.value
+	checked.children = nil
+	for _, c := range root.value.children {
+		if !strings.HasPrefix(c.name, "x-") && c.name != "$schema" {
+			checked.children = append(checked.children, c)
+		}
+	}
+	root.value = &checked
+	l.refuseUnknown(root, Sections)
+	return l, root, nil
+}

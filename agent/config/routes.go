@@ -1,0 +1,117 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/agent/topic"
+)
+
+// routes returns one route for each item of the section, valid or not.
+func (l *loader) routes(section place) []route.Options {
+	items := section.items()
+	if len(items) == 0 && !l.isBlamed(section.key) {
+		l.fault(section, "at least one route is needed")
+	}
+	routes := make([]route.Options, len(items))
+	for i, p := range items {
+		if !l.full() && l.isMapping(p) {
+			l.fillRoute(p, &routes[i])
+		}
+	}
+	return routes
+}
+
+func (l *loader) fillRoute(p place, r *route.Options) {
+	name, decoder := pick(l, p, "format", l.catalog.Formats, l.catalog.LeftOut.Formats)
+	if decoder != nil {
+		l.fillStruct(p, slotsOf(r, decoder))
+		l.reportInvalid(p, decoder.Validate())
+	} else {
+		l.fillSlots(p, slotsOf(r))
+	}
+	r.Format, r.Decoder = name, decoder
+	l.reportInvalid(p, r.Validate())
+}
+
+// checkRouteInputs sees that the inputs which routes name exist, and gives them their own spelling.
+func (l *loader) checkRouteInputs(section place, c *Config) {
+	names := c.inputNames()
+	for i, p := range section.items() {
+		inputs := p.field("inputs")
+		if len(names) == 0 || l.isBlamed(inputs.key) || l.full() {
+			continue
+		}
+		c.Routes[i].Inputs = nil
+		for _, item := range inputs.items() {
+			if isBlank(item.value) {
+				continue
+			}
+			if name, ok := l.choose(item, "input", names); ok {
+				c.Routes[i].Inputs = append(c.Routes[i].Inputs, name)
+			}
+		}
+	}
+}
+
+func (c *Config) inputNames() []string {
+	names := make([]string, len(c.Inputs))
+	for i, in := range c.Inputs {
+		names[i] = in.Name
+	}
+	return names
+}
+
+// idleParts finds, in a valid configuration, the routes that earlier ones shadow and the inputs that have no route.
+func (l *loader) idleParts(root place, c *Config) (warnings []Fault) {
+	warn := func(p place, format string, args ...any) {
+		warnings = append(warnings, Fault{File: l.file, Line: p.line, Key: p.key, Cause: fmt.Sprintf(format, args...)})
+	}
+	places := root.field("routes").items()
+	filters := make([]string, len(c.Routes))
+	routesOf := map[string][]int{}
+	for i, r := range c.Routes {
+		filter, _ := topic.Parse(r.Topic)
+		filters[i] = filter.Plain()
+		inputs := r.Inputs
+		if len(inputs) == 0 {
+			inputs = c.inputNames()
+		}
+		topics, shadow, reached := extremeTopics(filters[i]), 0, false
+		for _, input := range inputs {
+			earlier := routesOf[input]
+			at := slices.IndexFunc(earlier, func(j int) bool { return topic.Match(filters[j], topics[0]) && topic.Match(filters[j], topics[1]) })
+			if at < 0 {
+				reached, routesOf[input] = true, append(earlier, i)
+			} else {
+				shadow = earlier[at]
+			}
+		}
+		if !reached {
+			warn(places[i], "no message reaches this route, since the one on line %d takes them first; move it above that one", places[shadow].line)
+		}
+	}
+	for _, in := range c.Inputs {
+		if routesOf[in.Name] == nil {
+			warn(root.field("inputs").field(in.Name), "no route applies to this input, so none of its messages is stored")
+		}
+	}
+	return warnings
+}
+
+// extremeTopics returns a filter's shortest topic and a very long one, with a level that no filter can
+// name for each wildcard. Another filter that takes both takes all that this one does.
+func extremeTopics(filter string) [2]string {
+	const unnamed = "\x00"
+	stem, open := strings.CutSuffix(strings.ReplaceAll(filter, "+", unnamed), "#")
+	if !open {
+		return [2]string{stem, stem}
+	}
+	longest := stem + strings.Repeat(unnamed+"/", 100) + unnamed
+	if stem == "" {
+		return [2]string{unnamed, longest}
+	}
+	return [2]string{strings.TrimSuffix(stem, "/"), longest}
+}

@@ -1,0 +1,192 @@
+package config
+
+import (
+	"encoding"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+const noValue = "no value; give one or remove the key, and quote a value that starts with # or is the word null"
+
+// isBlank reports whether n holds only variables that are empty. Such a value counts as absent, so
+// that ${NAME:-} makes a key optional.
+func isBlank(n *node) bool {
+	if n.kind != scalar || !strings.HasPrefix(n.text, "${") {
+		return false
+	}
+	text, faults := expand(n.text)
+	return text == "" && faults == nil
+}
+
+// text returns the single value at p, with its variables replaced.
+func (l *loader) text(p place) (string, bool) {
+	switch p.value.kind {
+	case null:
+		l.fault(p, noValue)
+		return "", false
+	case list, mapping:
+		l.fault(p, "expected a single value; quote one that starts with [ or {")
+		return "", false
+	}
+	if first, _ := utf8.DecodeRuneInString(p.value.text); p.value.bare && strings.ContainsRune("“”„‘’", first) {
+		l.fault(p, `these are typographic quotes; type straight ones (")`)
+		return "", false
+	}
+	text, faults := expand(p.value.text)
+	for _, err := range faults {
+		l.fault(p, "%v", err)
+	}
+	return text, faults == nil
+}
+
+// choose returns the one of choices that the value at p spells. The noun says what they are.
+func (l *loader) choose(p place, noun string, choices []string) (string, bool) {
+	text, ok := l.text(p)
+	if !ok {
+		return "", false
+	}
+	if slices.Contains(choices, text) {
+		return text, true
+	}
+	if at := slices.IndexFunc(choices, func(choice string) bool { return fold(choice) == fold(text) }); at >= 0 {
+		return choices[at], true
+	}
+	if written := p.value.text; plainWord.MatchString(written) {
+		noun += " " + strconv.Quote(written)
+	}
+	l.fault(p, "unknown %s; %s", noun, advise(text, choices))
+	return "", false
+}
+
+func (l *loader) fillScalar(p place, v reflect.Value, enum []string) bool {
+	var text string
+	var ok bool
+	if enum != nil {
+		text, ok = l.choose(p, "value", enum)
+	} else {
+		text, ok = l.text(p)
+	}
+	if !ok {
+		return false
+	}
+	if err := l.setScalar(v, text); err != nil {
+		l.fault(p, "%s", conceal(err.Error(), p.value))
+		return false
+	}
+	return true
+}
+
+func (l *loader) setScalar(v reflect.Value, text string) error {
+	trimmed := strings.TrimSpace(text)
+	switch {
+	case isText(v.Type()):
+		return v.Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(text))
+	case v.Type() == pathType:
+		path, err := l.path(text)
+		v.SetString(path)
+		return err
+	case v.Kind() == reflect.String:
+		v.SetString(text)
+	case v.Kind() == reflect.Bool:
+		yes := slices.Contains([]string{"true", "yes", "on", "y", "1"}, fold(text))
+		if !yes && !isNo(text) {
+			return errors.New("expected true or false")
+		}
+		v.SetBool(yes)
+	case v.CanInt():
+		n, err := strconv.ParseInt(trimmed, 10, v.Type().Bits())
+		if err != nil {
+			return wholeNumberError(err, "a whole number")
+		}
+		v.SetInt(n)
+	case v.CanUint():
+		n, err := strconv.ParseUint(trimmed, 10, v.Type().Bits())
+		if err != nil {
+			return wholeNumberError(err, "a whole number from 0 up")
+		}
+		v.SetUint(n)
+	case v.CanFloat():
+		f, err := strconv.ParseFloat(trimmed, v.Type().Bits())
+		if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
+			return errors.New("expected a number, with a point before any fraction (1.5)")
+		}
+		v.SetFloat(f)
+	default:
+		panic(fmt.Sprintf("config: an option cannot have the type %v", v.Type()))
+	}
+	return nil
+}
+
+func isNo(text string) bool {
+	return slices.Contains([]string{"false", "no", "off", "n", "0"}, fold(text))
+}
+
+func wholeNumberError(err error, want string) error {
+	if errors.Is(err, strconv.ErrRange) {
+		return errors.New("the number is out of range")
+	}
+	return fmt.Errorf("expected %s, in digits only", want)
+}
+
+// path makes absolute a path as the file writes it.
+func (l *loader) path(text string) (string, error) {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return "", errors.New(`the path holds a control character; a backslash in double quotes starts an escape, so use single quotes, as in 'C:\temp'`)
+	}
+	if text == "~" || strings.HasPrefix(filepath.ToSlash(text), "~/") {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("cannot tell what ~ stands for (%w); write the whole path", err)
+		}
+		text = filepath.Join(home, text[1:])
+	}
+	return l.absolute(text), nil
+}
+
+func (l *loader) absolute(path string) string {
+	switch {
+	case path == "":
+		return ""
+	case filepath.IsAbs(path):
+		return filepath.Clean(path)
+	case os.IsPathSeparator(path[0]):
+		// On Windows such a path lacks only its drive.
+		return filepath.Clean(filepath.VolumeName(l.dir) + path)
+	}
+	return filepath.Join(l.dir, path)
+}
+
+// fillFromFile sets the secret v to the text of the file that p names, without its last line ending.
+func (l *loader) fillFromFile(p place, v reflect.Value) bool {
+	var path option.Path
+	if !l.fill(p, reflect.ValueOf(&path).Elem(), nil) {
+		return false
+	}
+	text, err := readText(string(path))
+	if err != nil {
+		l.fault(p, "cannot read this file: %v (a relative path starts at %s)", err, l.dir)
+		return false
+	}
+	secret := option.Secret(strings.TrimRight(text, "\r\n"))
+	switch {
+	case secret == "":
+		l.fault(p, "this file is empty")
+		return false
+	case v.Kind() == reflect.Pointer:
+		v.Set(reflect.ValueOf(&secret))
+	default:
+		v.Set(reflect.ValueOf(secret))
+	}
+	return true
+}

@@ -1,0 +1,135 @@
+package config
+
+import (
+	"errors"
+	"maps"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+func (l *loader) spool(p place) Spool {
+	s := Spool{Dir: defaultSpoolDir(l.dir), WhenFull: "block"}
+	l.fillStruct(p, slotsOf(&s))
+	if s.Dir == "" {
+		l.reportInvalid(p, option.Faultf("dir", "name a folder, or remove the key"))
+	}
+	if size := p.field("max_size"); size.value.kind == scalar && !isBlank(size.value) && s.MaxSize < minSpoolSize {
+		l.reportInvalid(p, option.Faultf("max_size", "%v is too small; give at least %v, with its unit, or remove the key to use the whole volume", s.MaxSize, minSpoolSize))
+	}
+	return s
+}
+
+// minSpoolSize catches a size whose unit was forgotten.
+const minSpoolSize option.Size = 1e6
+
+// defaultSpoolDir depends on the file's folder alone, so that a service and a command run by hand
+// find the same spool.
+func defaultSpoolDir(configDir string) option.Path {
+	if configDir == "/etc" || strings.HasPrefix(configDir, "/etc/") {
+		return "/var/lib/edgespool"
+	}
+	return option.Path(filepath.Join(configDir, "data", "spool"))
+}
+
+func (l *loader) admin(p place) Admin {
+	a := Admin{Listen: "127.0.0.1:8686"}
+	l.fillStruct(p, slotsOf(&a))
+	if isNo(a.Listen) {
+		a.Listen = AdminOff
+		return a
+	}
+	_, tlsErr := a.TLS.Server()
+	l.reportInvalid(p, errors.Join(a.checkListen(), tlsErr))
+	return a
+}
+
+func (a Admin) checkListen() error {
+	host, port, err := net.SplitHostPort(a.Listen)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return option.Faultf("listen", "write an address and a port, such as 127.0.0.1:8686, or off")
+	}
+	if ip, _ := netip.ParseAddr(host); a.Token == "" && !ip.IsLoopback() && !strings.EqualFold(host, "localhost") {
+		return option.Faultf("token", "other machines can reach this listener, so it needs a token; or listen on 127.0.0.1")
+	}
+	return nil
+}
+
+func (l *loader) inputs(section place) (inputs []Input) {
+	for _, p := range l.named(section, "input") {
+		in := Input{Name: p.name}
+		if in.Type, in.Options = pick(l, p, "type", l.catalog.Inputs, l.catalog.LeftOut.Inputs); in.Options != nil {
+			l.fillStruct(p, slotsOf(in.Options), "type")
+			l.reportInvalid(p, in.Options.Validate())
+		}
+		inputs = append(inputs, in)
+	}
+	return inputs
+}
+
+func (l *loader) sinks(section place) (sinks []Sink) {
+	for _, p := range l.named(section, "sink") {
+		s := Sink{Name: p.name, Drain: drain.DefaultOptions()}
+		if s.Type, s.Options = pick(l, p, "type", l.catalog.Sinks, l.catalog.LeftOut.Sinks); s.Options != nil {
+			l.fillStruct(p, slotsOf(s.Options, &s.Drain), "type")
+			l.reportInvalid(p, s.Options.Validate())
+		} else {
+			l.fillSlots(p, slotsOf(&s.Drain))
+		}
+		l.reportInvalid(p, s.Drain.Validate())
+		sinks = append(sinks, s)
+	}
+	return sinks
+}
+
+// simpleName is safe in a file name, a URL, a metric's label and a command.
+var simpleName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+
+// named returns the entries of `inputs` or `sinks`.
+func (l *loader) named(section place, noun string) (entries []place) {
+	if c, ok := section.value.get("type"); ok && c.value.kind == scalar || section.value.kind == list || section.value.kind == scalar {
+		l.fault(section, "each %s stands under a name of your choice, as in `%s: {main: {type: ...}}`", noun, section.key)
+		return nil
+	}
+	if len(section.value.children) == 0 && !l.isBlamed(section.key) {
+		l.fault(section, "at least one %s is needed", noun)
+	}
+	seen := map[string]child{}
+	for _, c := range section.value.children {
+		p := section.below(c)
+		if !simpleName.MatchString(c.name) {
+			l.add(p.line, p.key, "a name has up to 64 ASCII letters, digits, _ and -, and starts with a letter or digit")
+		} else if first, taken := seen[strings.ToLower(c.name)]; taken {
+			l.add(p.line, p.key, "this name differs only in letter case from %q on line %d", first.name, first.line)
+		}
+		if seen[strings.ToLower(c.name)] = c; l.isMapping(p) {
+			entries = append(entries, p)
+		}
+	}
+	return entries
+}
+
+// pick returns the type that the given key of the mapping at p names, and its default options. After
+// a fault both are zero.
+func pick[Options any](l *loader, p place, key string, types map[string]func() Options, leftOut []string) (name string, options Options) {
+	at, names := p.field(key), slices.Sorted(maps.Keys(types))
+	if _, given := p.value.get(key); !given {
+		l.fault(at, "this key is required; choose from %s", strings.Join(names, ", "))
+		return "", options
+	}
+	if text, _ := expand(at.value.text); slices.Contains(leftOut, fold(text)) {
+		l.fault(at, "this is a slim build, which leaves out %s; install the full build", fold(text))
+		return "", options
+	}
+	if name, ok := l.choose(at, key, names); ok {
+		return name, types[name]()
+	}
+	return "", options
+}
