@@ -1,0 +1,154 @@
+package iotdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+// Conflicts are found by asking for the types before the first write. The server's own refusal names
+// only one device of a request, and does not come at all where it can cast.
+
+// describe gives each column its registered type or, if it is new, that of its earliest value.
+func (a *attempt) describe(ctx context.Context, targets []*target) error {
+	if len(targets) == 0 {
+		return nil
+	}
+	for _, t := range targets {
+		for i := range t.columns {
+			t.columns[i].dataType = typeUnknown
+		}
+	}
+	if err := a.model.describe(ctx, a.session, targets); err != nil {
+		return err
+	}
+	for _, t := range targets {
+		t.described = true
+		for i := range t.columns {
+			if c := &t.columns[i]; c.dataType == typeUnknown {
+				c.dataType = naturalType(c.first)
+			}
+		}
+	}
+	return nil
+}
+
+// sift refuses the values that their columns would not give back, and returns the entries that have some left.
+func (a *attempt) sift(t *target, entries []entry) []entry {
+	if !slices.ContainsFunc(t.columns, func(c column) bool { return !c.natural(c.dataType) }) {
+		return entries
+	}
+	return a.refuseFields(t, entries, func(c *column, v record.Value) (string, bool) {
+		kind := v.Kind()
+		if overflows(v) {
+			kind = record.String
+		}
+		switch {
+		case c.dataType.takes()&(1<<kind) == 0:
+			return fmt.Sprintf("type conflict: the field is %v, but IoTDB has %v", v.Kind(), c.dataType), v.Kind() != record.Uint
+		case !c.dataType.holds(v):
+			return fmt.Sprintf("IoTDB has %v, which cannot hold this %v value exactly", c.dataType, kind), false
+		}
+		return "", false
+	})
+}
+
+// refuseFields takes out each value for which fault gives a reason.
+func (a *attempt) refuseFields(t *target, entries []entry, fault func(*column, record.Value) (reason string, lasting bool)) []entry {
+	kept := entries[:0]
+	for _, e := range entries {
+		if at := slices.IndexFunc(e.tagSlots, func(slot int32) bool { return t.columns[slot].dataType != typeString }); at >= 0 {
+			a.refuse([]entry{e}, fmt.Sprintf("the table's column %q is not a tag", t.columns[e.tagSlots[at]].name))
+			continue
+		}
+		fields, shared, left := a.plan.batch.Records[e.record].Shape.Fields, true, false
+		for i, v := range a.plan.batch.Values(int(e.record)) {
+			if e.slots[i] == refused {
+				continue
+			}
+			c := &t.columns[e.slots[i]]
+			reason, lasting := fault(c, v)
+			if reason == "" {
+				left = true
+				continue
+			}
+			if shared {
+				e.slots, shared = slices.Clone(e.slots), false
+			}
+			e.slots[i] = refused
+			a.types.forget(t, c)
+			a.result.Refusals = append(a.result.Refusals, sink.Refusal{
+				Record: int(e.record), Field: fields[i].Name, Reason: reason, Lasting: lasting && fields[i].Name != "",
+			})
+		}
+		if left {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
+// A rejection is a tablet that the server found fault with.
+type rejection struct {
+	tab tablet
+	err error
+	// types are those that were sent.
+	types []dataType
+}
+
+func (r *rejection) currentTypes() (types []dataType) {
+	for _, slot := range r.tab.columns {
+		types = append(types, r.tab.target.columns[slot].dataType)
+	}
+	return types
+}
+
+// mend finds out why tablets were rejected, and fails if it cannot. Most often, someone else has changed a type.
+func (a *attempt) mend(ctx context.Context, rejections []rejection) (mended []remainder, err error) {
+	var targets []*target
+	seen := map[*target]bool{}
+	for i := range rejections {
+		r := &rejections[i]
+		if r.types = r.currentTypes(); !seen[r.tab.target] {
+			seen[r.tab.target], targets = true, append(targets, r.tab.target)
+		}
+	}
+	if err := a.describe(ctx, targets); err != nil {
+		return nil, err
+	}
+	for _, r := range rejections {
+		t, rest := r.tab.target, r.tab.entries
+		switch status, _ := errors.AsType[*statusError](r.err); {
+		case status.cause() == codePathTaken:
+			rest = a.avoidTakenPath(&r.tab, status.message)
+		case slices.Equal(r.types, r.currentTypes()):
+			return nil, fmt.Errorf("write to %s: %w", t.name, r.err)
+		}
+		mended = append(mended, remainder{t, rest})
+	}
+	return mended, nil
+}
+
+// avoidTakenPath handles a path that another writer has made a device where we need a series, or the reverse.
+func (a *attempt) avoidTakenPath(tab *tablet, message string) []entry {
+	const reason = "the path is in use: IoTDB cannot have a series and a device of one name"
+	for _, slot := range tab.columns {
+		taken := &tab.target.columns[slot]
+		// The server strips backticks by rules of its own.
+		if strings.Contains(message, "."+taken.name+"] already") || strings.Contains(message, "."+taken.sent+"] already") {
+			return a.refuseFields(tab.target, tab.entries, func(c *column, _ record.Value) (string, bool) {
+				if c == taken {
+					return reason, true
+				}
+				return "", false
+			})
+		}
+	}
+	a.refuse(tab.entries, reason)
+	return nil
+}

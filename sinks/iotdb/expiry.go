@@ -1,0 +1,80 @@
+package iotdb
+
+import (
+	"context"
+	"sort"
+)
+
+// An expiry is the search for the first entry of a tablet that is younger than the TTL. The server's
+// message gives that bound only in a time zone that it does not name, so single rows are tried instead.
+type expiry struct {
+	tab tablet
+	// The entries before old are too old, and those from young on are not.
+	old, young int
+}
+
+// probesAtOnce finds the bound among 20,000 rows in four round trips.
+const probesAtOnce = 16
+
+// dropExpired refuses the records that are older than the TTL, and returns the others.
+func (a *attempt) dropExpired(ctx context.Context, tablets []tablet) (rest []remainder, err error) {
+	searches := make([]expiry, len(tablets))
+	for i, tab := range tablets {
+		// Something in the tablet is too old, so its first row is.
+		searches[i] = expiry{tab: tab, young: len(tab.entries)}
+		_, searches[i].old = searches[i].span(0)
+	}
+	// An old backlog is mostly too old as a whole, which its last row shows.
+	for probes, open := 1, len(searches) > 0; open; probes = probesAtOnce {
+		if open, err = a.narrow(ctx, searches, probes); err != nil {
+			return nil, err
+		}
+	}
+	for _, s := range searches {
+		a.refuse(s.tab.entries[:s.old], "the record is older than IoTDB's TTL")
+		rest = append(rest, remainder{s.tab.target, s.tab.entries[s.old:]})
+	}
+	return rest, nil
+}
+
+// span returns the range of the entries that have the time of entry i.
+func (s *expiry) span(i int) (from, to int) {
+	entries := s.tab.entries
+	return sort.Search(i, func(j int) bool { return entries[j].time >= entries[i].time }),
+		sort.Search(len(entries), func(j int) bool { return entries[j].time > entries[i].time })
+}
+
+// narrow makes one round trip for all searches. It reports false if none was open.
+func (a *attempt) narrow(ctx context.Context, searches []expiry, count int) (open bool, err error) {
+	type probe struct {
+		search *expiry
+		entry  int
+	}
+	var (
+		probes  []probe
+		tablets []tablet
+	)
+	for i := range searches {
+		s := &searches[i]
+		step := (s.young - s.old + count - 1) / count
+		for at := s.young - 1; at >= s.old; at -= step {
+			// The last entry of a row overwrites nothing that should stay.
+			_, to := s.span(at)
+			probes = append(probes, probe{s, at})
+			tablets = a.plan.cut(tablets, s.tab.target, s.tab.entries[to-1:to])
+		}
+	}
+	answers, err := a.insertEach(ctx, tablets)
+	for i, answer := range answers {
+		s := probes[i].search
+		switch from, to := s.span(probes[i].entry); outcomeOf(answer) {
+		case stored:
+			s.young = min(s.young, from)
+		case expired:
+			s.old = max(s.old, to)
+		default:
+			return false, answer
+		}
+	}
+	return len(probes) > 0, err
+}

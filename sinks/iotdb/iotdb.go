@@ -1,0 +1,99 @@
+// Package iotdb writes records to Apache IoTDB, in its tree model or its table model.
+//
+// A batch is planned (grouped by device or table, and ordered by time), checked against the types that
+// the server has registered, and sent as tablets. Two different names never share a path or a column,
+// and no spelling depends on what was written before.
+package iotdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/apache/iotdb-client-go/v2/rpc"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+// A model is one of IoTDB's two ways to arrange data.
+type model interface {
+	// dialect is what a login needs to speak this model.
+	dialect() map[string]string
+	// prepare makes a new session ready for writing.
+	prepare(ctx context.Context, s *session) error
+	// place says where a series is stored.
+	place(series record.Series) place
+	// column spells a field, and says whether that took a substitution.
+	column(field string) (name string, altered bool)
+	// describe sets the registered type of each of the targets' columns that exists.
+	describe(ctx context.Context, s *session, targets []*target) error
+	// find reports the cells of a plan that the server has, and perhaps others.
+	find(ctx context.Context, s *session, p *plan, found func(cell)) error
+}
+
+type iotdb struct {
+	options Options
+	env     sink.Env
+	model   model
+
+	nodes    []node
+	nextNode int
+	session  *session
+
+	plan    *plan
+	encoder encoder
+	request rpc.TSInsertTabletsReq
+	types   knownTypes
+	// warnedOfPrecision keeps the warning to one line a run.
+	warnedOfPrecision bool
+}
+
+var errNotConnected = errors.New("no session with IoTDB")
+
+func (d *iotdb) Traits() sink.Traits { return sink.Traits{InFlight: 1, BatchPoints: 20_000} }
+
+// Connect starts at the node after the last one tried, since a node that has failed may still take logins.
+func (d *iotdb) Connect(ctx context.Context) error {
+	_ = d.Close()
+	var failures []error
+	for range d.nodes {
+		n := d.nodes[d.nextNode]
+		d.nextNode = (d.nextNode + 1) % len(d.nodes)
+		err := d.connect(ctx, n)
+		if err == nil {
+			return nil
+		}
+		failures = append(failures, fmt.Errorf("connect to IoTDB at %s: %w", n.address, err))
+		// Every node would refuse the same password, and failed logins lock the account.
+		if ctx.Err() != nil || hasCode(err, codeWrongPassword) {
+			break
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (d *iotdb) connect(ctx context.Context, n node) error {
+	s, err := dial(ctx, d.env, n, d.options.Timeout)
+	if err != nil {
+		return err
+	}
+	if err = s.login(ctx, d.options.Username, d.options.Password, d.model.dialect()); err == nil {
+		err = d.model.prepare(ctx, s)
+	}
+	if err != nil {
+		s.close()
+		return err
+	}
+	d.session = s
+	return nil
+}
+
+// Close waits for no goodbye: the server ends a session with its connection.
+func (d *iotdb) Close() error {
+	if d.session != nil {
+		d.session.close()
+		d.session = nil
+	}
+	return nil
+}

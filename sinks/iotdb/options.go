@@ -1,0 +1,127 @@
+package iotdb
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+// Options are the keys of an iotdb sink.
+type Options struct {
+	URL             []string        `yaml:"url" required:"true" help:"A DataNode, or several of one cluster: iotdb://host:6667, or iotdbs://host:6667 for TLS."`
+	Username        string          `yaml:"username" help:"The account to log in with."`
+	Password        option.Secret   `yaml:"password" help:"That account's password."`
+	TLS             option.TLS      `yaml:"tls" help:"Certificates for iotdbs:// nodes."`
+	Model           string          `yaml:"model" enum:"tree,table" help:"Which of IoTDB's two data models to write."`
+	Database        string          `yaml:"database" help:"The database of the tables, or the level after root in the tree."`
+	Path            string          `yaml:"path" help:"Template of a device's path in the tree, such as root.plant.{measurement}.{device}."`
+	PathMeasurement string          `yaml:"path_measurement" help:"The measurement that a path without {measurement} stands for."`
+	Aligned         bool            `yaml:"aligned" help:"Whether the series of a new device in the tree share one time column."`
+	Timeout         option.Duration `yaml:"timeout" help:"How long to wait for a connection, and for each answer."`
+}
+
+// NewOptions returns the defaults.
+func NewOptions() sink.Options {
+	return &Options{
+		Username: "root", Model: "tree", Database: "edgespool", PathMeasurement: edgeBox, Aligned: true,
+		Timeout: option.Duration(30 * time.Second),
+	}
+}
+
+// Validate implements sink.Options.
+func (o *Options) Validate() error {
+	_, err := o.Open(sink.Env{})
+	return err
+}
+
+// Open implements sink.Options.
+func (o *Options) Open(env sink.Env) (sink.Sink, error) {
+	nodes, nodesErr := o.nodes()
+	model, modelErr := o.model()
+	faults := []error{nodesErr, modelErr}
+	if o.Timeout <= 0 {
+		faults = append(faults, option.Faultf("timeout", "must be longer than zero"))
+	}
+	if err := errors.Join(faults...); err != nil {
+		return nil, err
+	}
+	return &iotdb{options: *o, env: env, nodes: nodes, model: model, plan: newPlan(model), types: knownTypes{}}, nil
+}
+
+func (o *Options) model() (model, error) {
+	database := strings.TrimPrefix(o.Database, "root.")
+	valid, _ := regexp.MatchString(`^[A-Za-z\x{2E80}-\x{9FFF}][\w\x{2E80}-\x{9FFF}-]*$`, database)
+	if !valid || len(database) > maxDatabaseName || reserved(database) {
+		return nil, option.Faultf("database",
+			"%q cannot name a database: start with a letter, use at most %d letters, digits, _ and -, and avoid root, time and timestamp",
+			o.Database, maxDatabaseName)
+	}
+	if o.Model != "table" {
+		return newTree(database, o.Path, o.PathMeasurement)
+	}
+	if o.Path != "" {
+		return nil, option.Faultf("path", "only the tree model has paths; remove this key or set model: tree")
+	}
+	return tables{database: strings.ToLower(database)}, nil
+}
+
+// A node is one DataNode. Its tls is nil for a plain connection.
+type node struct {
+	address string
+	tls     *tls.Config
+}
+
+func (o *Options) nodes() ([]node, error) {
+	if len(o.URL) == 0 {
+		return nil, option.Faultf("url", "name at least one node, as in iotdb://host:6667")
+	}
+	config, err := o.TLS.Client()
+	if err != nil {
+		return nil, err
+	}
+	var nodes []node
+	for _, text := range o.URL {
+		n, err := parseNode(text, config)
+		if err != nil {
+			return nil, &option.Fault{Key: "url", Err: err}
+		}
+		nodes = append(nodes, n)
+	}
+	if o.TLS != (option.TLS{}) && slices.ContainsFunc(nodes, func(n node) bool { return n.tls == nil }) {
+		return nil, option.Faultf("tls", "an iotdb:// node is reached without TLS; write iotdbs://")
+	}
+	return nodes, nil
+}
+
+// parseNode never quotes the text in an error, since it may hold a password.
+func parseNode(text string, config *tls.Config) (node, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	switch {
+	case err != nil || u.Hostname() == "" || u.Scheme != "iotdb" && u.Scheme != "iotdbs":
+		return node{}, errors.New("write a node as iotdb://host:6667, or iotdbs://host:6667 for TLS, and several as a list")
+	case u.User != nil:
+		return node{}, errors.New("give the account as username and password, not in the URL")
+	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
+		return node{}, errors.New("nothing may follow the port; name the database with the key database")
+	}
+	port := cmp.Or(u.Port(), "6667")
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+		return node{}, errors.New("a port is a number from 1 to 65535")
+	}
+	n := node{address: net.JoinHostPort(u.Hostname(), port)}
+	if u.Scheme == "iotdbs" {
+		n.tls = config.Clone()
+		n.tls.ServerName = cmp.Or(config.ServerName, u.Hostname())
+	}
+	return n, nil
+}

@@ -1,0 +1,130 @@
+package iotdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/iotdb-client-go/v2/client"
+	"github.com/apache/iotdb-client-go/v2/rpc"
+)
+
+const (
+	// queryColumns and queryCells keep a query within the memory that a small server grants it.
+	queryColumns = 500
+	queryCells   = 16_384
+	// queriesAtOnce bounds the answers that are held in memory.
+	queriesAtOnce = 256
+)
+
+// A query is a statement with the reader of its answer.
+type query struct {
+	sql string
+	// read gets the answer, or the server's refusal.
+	read func(a answer, refusal error) error
+}
+
+// An answer is a whole result set.
+type answer struct{ *rpc.TSExecuteStatementResp }
+
+// ask runs statements, many in one round trip, until a reader returns an error.
+func (s *session) ask(ctx context.Context, queries ...query) error {
+	for part := range slices.Chunk(queries, queriesAtOnce) {
+		calls, results := make([]call, len(part)), make([]rpc.IClientRPCServiceExecuteStatementV2Result, len(part))
+		for i, q := range part {
+			calls[i] = call{"executeStatementV2", &rpc.IClientRPCServiceExecuteStatementV2Args{Req: &rpc.TSExecuteStatementReq{
+				SessionId: s.id, StatementId: s.statement, Statement: q.sql,
+				// Every query bounds its own result, and the server frees one that it has sent whole.
+				FetchSize: new(int32(math.MaxInt32)), Timeout: new(s.timeout.Milliseconds()),
+			}}, &results[i]}
+		}
+		if err := s.exchange(ctx, calls...); err != nil {
+			return err
+		}
+		for i, q := range part {
+			a := answer{results[i].Success}
+			if a.TSExecuteStatementResp == nil || a.GetMoreData() {
+				return errMalformed
+			}
+			if err := q.read(a, check(a.Status)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) execute(ctx context.Context, sql string) error {
+	return s.ask(ctx, query{sql, func(_ answer, refusal error) error { return refusal }})
+}
+
+var errMalformed = errors.New("IoTDB's answer to a query is incomplete or malformed")
+
+// rows calls visit with each row: its time in the tree model, and its cells in the order of a.Columns.
+// A cell is nil, a bool, an int64 or a string.
+func (a answer) rows(visit func(time int64, cells []any)) (err error) {
+	// The library trusts the counts and indices in a block.
+	defer func() {
+		if recover() != nil {
+			err = errMalformed
+		}
+	}()
+	cells := make([]any, len(a.Columns))
+	for _, data := range a.QueryResult_ {
+		block, err := client.DeserializeTsBlock(data)
+		if err != nil {
+			return fmt.Errorf("%w: %w", errMalformed, err)
+		}
+		for row := range block.GetPositionCount() {
+			for i, name := range a.Columns {
+				if cells[i], err = cellAt(block.GetColumn(a.blockColumn(i, name)), row); err != nil {
+					return fmt.Errorf("%w: %w", errMalformed, err)
+				}
+			}
+			time, _ := block.GetTimeByIndex(row)
+			visit(time, cells)
+		}
+	}
+	return nil
+}
+
+func (a answer) blockColumn(i int, name string) int32 {
+	if a.IsSetColumnIndex2TsBlockColumnIndexList() {
+		return a.ColumnIndex2TsBlockColumnIndexList[i]
+	}
+	return a.ColumnNameIndexMap[name]
+}
+
+func cellAt(column client.Column, row int32) (any, error) {
+	if column.IsNull(row) {
+		return nil, nil
+	}
+	cell, err := column.GetObject(row)
+	if text, ok := cell.(*client.Binary); ok {
+		return text.GetStringValue(), err
+	}
+	return cell, err
+}
+
+// quote makes any text one token of SQL, between marks that are doubled inside it.
+func quote(mark, text string) string {
+	return mark + strings.ReplaceAll(text, mark, mark+mark) + mark
+}
+
+func joinMapped[T any](items []T, separator string, spell func(T) string) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = spell(item)
+	}
+	return strings.Join(texts, separator)
+}
+
+// timeIn sorts times, and returns the condition that selects them.
+func timeIn(times []int64) string {
+	slices.Sort(times)
+	return "time IN (" + joinMapped(slices.Compact(times), ",", func(t int64) string { return strconv.FormatInt(t, 10) }) + ")"
+}

@@ -1,0 +1,234 @@
+package iotdb
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// tree is the model in which a series of ours is a device, and each field a time series below it.
+type tree struct {
+	database string
+	general  *template
+	// edgeBox is nil if the user has set a path.
+	edgeBox *template
+}
+
+func newTree(database, path, measurement string) (model, error) {
+	t := &tree{database: database}
+	if path == "" {
+		path = "root.{database}.{measurement}.{device}"
+		t.edgeBox, _ = parseTemplate("root.{site}.{gateway}_{device}", database, edgeBox)
+	}
+	var err error
+	if t.general, err = parseTemplate(path, database, measurement); err != nil {
+		return nil, &option.Fault{Key: "path", Err: err}
+	}
+	return t, nil
+}
+
+func (*tree) dialect() map[string]string {
+	return map[string]string{"sql_dialect": "tree", "version": "V_1_0"}
+}
+
+// prepare has nothing to do, since the first write to a database creates it.
+func (*tree) prepare(context.Context, *session) error { return nil }
+
+func (t *tree) place(series record.Series) place {
+	levels, altered := t.levels(series)
+	return place{target: strings.Join(levels, "."), altered: altered}
+}
+
+// levels returns a device's path. Each level after root is in backticks, which spares us the server's
+// list of keywords; it strips the needless ones.
+func (t *tree) levels(series record.Series) (levels []string, altered int) {
+	var s speller
+	if _, hasSite := series.Tag("site"); t.edgeBox != nil && hasSite && series.Measurement() == edgeBox {
+		levels = t.edgeBox.render(series, &s)
+		// A site must stay out of the database of all other records.
+		if levels[0] == t.database {
+			levels[0] = s.note(levels[0], levels[0]+".")
+		}
+	} else {
+		levels = t.general.render(series, &s)
+	}
+	for i, level := range levels {
+		levels[i] = quote("`", level)
+	}
+	return slices.Insert(levels, 0, "root"), s.altered
+}
+
+func (*tree) column(field string) (name string, altered bool) {
+	name = spellNode(field, func(at int) bool { return field[at] == '=' })
+	if reserved(name) {
+		name = escapeFirst(name)
+	}
+	return name, name != field
+}
+
+// measurementName is a column's name in a tablet of the tree model, where most need no backticks.
+func measurementName(name string) string {
+	plain := name[0] > '9'
+	for i := 0; plain && i < len(name); i++ {
+		plain = isWordByte(name[i])
+	}
+	if plain {
+		return name
+	}
+	return quote("`", name)
+}
+
+// describe first asks about many devices of one layout at once, which takes few bytes but cannot tell
+// them apart. Only where that shows something unexpected does it ask about each.
+func (t *tree) describe(ctx context.Context, s *session, targets []*target) error {
+	alike := map[string][]*target{}
+	for _, device := range targets {
+		layout := joinMapped(device.columns, "\n", func(c column) string { return c.name })
+		alike[layout] = append(alike[layout], device)
+	}
+	var (
+		queries  []query
+		doubtful []*target
+	)
+	for _, devices := range alike {
+		for group := range slices.Chunk(devices, max(1, queryCells/4/len(devices[0].columns))) {
+			queries = append(queries, typeQueries(group, func() { doubtful = append(doubtful, group...) })...)
+		}
+	}
+	if err := s.ask(ctx, queries...); err != nil {
+		return err
+	}
+	queries = nil
+	for _, device := range doubtful {
+		queries = append(queries, typeQueries([]*target{device}, nil)...)
+	}
+	return s.ask(ctx, queries...)
+}
+
+// typeQueries select no row: the head of the answer has the types, and needs no right to read the
+// schema. They call doubt if several devices have anything but the expected types.
+func typeQueries(devices []*target, doubt func()) (queries []query) {
+	from := joinMapped(devices, ",", func(t *target) string { return t.name })
+	for first := 0; first < len(devices[0].columns); first += queryColumns {
+		var selected []string
+		columns := devices[0].columns[first:min(first+queryColumns, len(devices[0].columns))]
+		for i, c := range columns {
+			selected = append(selected, quote("`", c.name)+" AS "+alias(i))
+		}
+		sql := fmt.Sprintf("SELECT %s FROM %s WHERE time<0 AND time>0 ALIGN BY DEVICE", strings.Join(selected, ","), from)
+		queries = append(queries, query{sql, func(a answer, refusal error) error {
+			if outcomeOf(refusal) == failed || len(a.Columns) != len(a.DataTypeList) {
+				return cmp.Or(refusal, errMalformed)
+			}
+			expected := refusal == nil
+			for at, name := range a.Columns {
+				i, ok := unalias(name, len(columns))
+				if !ok {
+					continue
+				}
+				registered := typeNamed(a.DataTypeList[at])
+				if len(devices) == 1 {
+					columns[i].dataType = registered
+				}
+				expected = expected && !slices.ContainsFunc(devices, func(t *target) bool { return !t.columns[first+i].natural(registered) })
+			}
+			if !expected && len(devices) > 1 {
+				doubt()
+			}
+			return nil
+		}})
+	}
+	return queries
+}
+
+// An alias is shorter than the path that would head a column, and has one spelling.
+func alias(i int) string { return "c" + strconv.Itoa(i) }
+
+func unalias(name string, count int) (int, bool) {
+	i, err := strconv.Atoi(strings.TrimPrefix(name, "c"))
+	return i, err == nil && 0 <= i && i < count
+}
+
+// find asks for one bit a cell, in grids of many series by many times.
+func (t *tree) find(ctx context.Context, s *session, p *plan, found func(cell)) error {
+	var (
+		queries []query
+		g       grid
+	)
+	flush := func() {
+		if len(g.cells) > 0 {
+			queries = append(queries, g.query(found))
+		}
+		g = grid{}
+	}
+	for _, tab := range p.cutAll() {
+		if (len(g.cells)+len(tab.columns))*(len(g.times)+tab.rows) > queryCells {
+			flush()
+		}
+		series := tab.entries[0].place.series
+		levels, _ := t.levels(series)
+		for columns := range slices.Chunk(tab.columns, queryColumns) {
+			if len(g.cells)+len(columns) > queryColumns {
+				flush()
+			}
+			for _, e := range tab.entries {
+				g.times = append(g.times, e.time)
+			}
+			for _, i := range columns {
+				name := tab.target.columns[i].name
+				g.cells = append(g.cells, cell{series: series, column: name})
+				g.paths = append(g.paths, append(slices.Clip(levels), quote("`", name)))
+			}
+		}
+	}
+	flush()
+	return s.ask(ctx, queries...)
+}
+
+// A grid is some time series by some times.
+type grid struct {
+	cells []cell // Without a time.
+	paths [][]string
+	times []int64
+}
+
+func (g grid) query(found func(cell)) query {
+	shared := g.sharedLevels()
+	selected := make([]string, len(g.paths))
+	for i, path := range g.paths {
+		selected[i] = strings.Join(path[shared:], ".") + " IS NULL AS " + alias(i)
+	}
+	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(selected, ","), strings.Join(g.paths[0][:shared], "."), timeIn(g.times))
+	return query{sql, func(a answer, refusal error) error {
+		if refusal != nil {
+			return refusal
+		}
+		// A series that does not exist has no column in the answer.
+		return a.rows(func(time int64, isNull []any) {
+			for at, name := range a.Columns {
+				if i, ok := unalias(name, len(g.cells)); ok && isNull[at] == false {
+					found(cell{g.cells[i].series, g.cells[i].column, time})
+				}
+			}
+		})
+	}}
+}
+
+// sharedLevels counts the leading levels that go into FROM.
+func (g grid) sharedLevels() int {
+	shared := len(g.paths[0]) - 1
+	for _, path := range g.paths {
+		for i := 1; i < shared; i++ {
+			if i == len(path)-1 || path[i] != g.paths[0][i] {
+				shared = i
+			}
+		}
+	}
+	return shared
+}

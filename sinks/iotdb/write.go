@@ -1,0 +1,195 @@
+package iotdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+const (
+	// maxBatchBytes keeps a request far below the frame size at which the server just hangs up.
+	maxBatchBytes = 8 << 20
+	// A request beyond largeRequest may still be on its way when the time is up. That a write to the
+	// socket has returned says nothing, since buffers along the link take megabytes.
+	largeRequest = 8 << 10
+)
+
+// An attempt is one call of Write.
+type attempt struct {
+	*iotdb
+	result sink.Result
+}
+
+func (d *iotdb) Write(ctx context.Context, batch *record.Batch) sink.Result {
+	if d.session == nil {
+		return sink.Result{Err: errNotConnected}
+	}
+	if batch.Size() > maxBatchBytes && batch.Len() > 1 {
+		return sink.Result{Verdict: sink.TooLarge, Err: fmt.Errorf("a batch of %d bytes is too large for one request", batch.Size())}
+	}
+	d.plan.arrange(batch, d.session.tick)
+	defer d.plan.release()
+	a := attempt{d, sink.Result{Verdict: sink.Written}}
+	if err := a.write(ctx); err != nil {
+		return sink.Result{Verdict: verdictOf(err, batch), Err: err}
+	}
+	a.tidy()
+	return a.result
+}
+
+func verdictOf(err error, batch *record.Batch) sink.Verdict {
+	timeout, timedOut := errors.AsType[*timeoutError](err)
+	switch {
+	case timedOut && timeout.bytes > largeRequest && batch.Len() > 1, outcomeOf(err) == oversize:
+		return sink.TooLarge
+	case outcomeOf(err) == misfit:
+		return sink.Suspect
+	}
+	return sink.Retry
+}
+
+func (a *attempt) write(ctx context.Context) error {
+	var unknown []*target
+	for i := range a.plan.targets {
+		if t := &a.plan.targets[i]; !a.types.recall(t) {
+			unknown = append(unknown, t)
+		}
+	}
+	if err := a.describe(ctx, unknown); err != nil {
+		return err
+	}
+	for i := range a.plan.targets {
+		t := &a.plan.targets[i]
+		t.entries = a.sift(t, t.entries)
+	}
+	tablets := a.plan.cutAll()
+	if !a.plan.isTable && len(tablets) > 1 {
+		switch err := a.insertTogether(ctx, tablets); outcomeOf(err) {
+		case stored:
+			for i := range tablets {
+				a.confirm(&tablets[i])
+			}
+			return nil
+		case oversize, failed:
+			return err
+		}
+	}
+	// Each round confirms, refuses or defers something, or corrects a type.
+	for len(tablets) > 0 {
+		var err error
+		if tablets, err = a.round(ctx, tablets); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A remainder is what is left to send of a tablet.
+type remainder struct {
+	target  *target
+	entries []entry
+}
+
+// round sends each tablet by itself, and returns what must be sent again. Only a success confirms a
+// tablet: a refusal of one column can hide a failure to write the others.
+func (a *attempt) round(ctx context.Context, tablets []tablet) ([]tablet, error) {
+	answers, err := a.insertEach(ctx, tablets)
+	if err != nil {
+		return nil, err
+	}
+	var (
+		old     []tablet
+		misfits []rejection
+	)
+	for i, answer := range answers {
+		switch tab := &tablets[i]; outcomeOf(answer) {
+		case stored:
+			a.confirm(tab)
+		case expired:
+			old = append(old, *tab)
+		case misfit:
+			misfits = append(misfits, rejection{tab: *tab, err: answer})
+		case blocked:
+			a.result.Err = fmt.Errorf("write to %s: %w", tab.target.name, answer)
+			for _, e := range tab.entries {
+				a.result.Deferred = append(a.result.Deferred, int(e.record))
+			}
+		default:
+			return nil, answer
+		}
+	}
+	young, err := a.dropExpired(ctx, old)
+	if err != nil {
+		return nil, err
+	}
+	mended, err := a.mend(ctx, misfits)
+	if err != nil {
+		return nil, err
+	}
+	var again []tablet
+	for _, r := range append(young, mended...) {
+		again = a.plan.cut(again, r.target, a.sift(r.target, r.entries))
+	}
+	return again, nil
+}
+
+// confirm counts what a stored tablet has altered.
+func (a *attempt) confirm(tab *tablet) {
+	if tab.target.described {
+		a.types.learn(tab)
+	}
+	anyAltered := slices.ContainsFunc(tab.columns, func(slot int32) bool { return tab.target.columns[slot].altered })
+	for i := range tab.entries {
+		e := &tab.entries[i]
+		a.result.Altered += e.place.altered
+		if a.plan.batch.Records[e.record].Time != e.time*int64(a.session.tick) {
+			a.result.Altered++
+			a.warnOfPrecision(e)
+		}
+		if !anyAltered {
+			continue
+		}
+		for _, slot := range e.slots {
+			if slot != refused && tab.target.columns[slot].altered {
+				a.result.Altered++
+			}
+		}
+	}
+}
+
+func (a *attempt) warnOfPrecision(e *entry) {
+	if !a.warnedOfPrecision {
+		a.warnedOfPrecision = true
+		a.env.Log.Warn("times are finer than IoTDB's timestamp_precision; of readings within one unit, it keeps the last",
+			"precision", a.session.tick, "series", e.place.series.String())
+	}
+}
+
+// refuse blames whole records.
+func (a *attempt) refuse(entries []entry, reason string) {
+	for _, e := range entries {
+		a.result.Refusals = append(a.result.Refusals, sink.Refusal{Record: int(e.record), Reason: reason})
+	}
+}
+
+// tidy gives each record one fate: a field is not refused apart from a record that is refused or deferred.
+func (a *attempt) tidy() {
+	r := &a.result
+	slices.Sort(r.Deferred)
+	if len(r.Refusals) == 0 {
+		return
+	}
+	whole := make([]bool, a.plan.batch.Len())
+	for _, i := range r.Deferred {
+		whole[i] = true
+	}
+	for _, refusal := range r.Refusals {
+		whole[refusal.Record] = whole[refusal.Record] || refusal.Field == ""
+	}
+	r.Refusals = slices.DeleteFunc(r.Refusals, func(f sink.Refusal) bool { return f.Field != "" && whole[f.Record] })
+	slices.SortStableFunc(r.Refusals, func(a, b sink.Refusal) int { return a.Record - b.Record })
+}
