@@ -145,7 +145,7 @@ func (b *Builder) Empty() bool { return len(b.cells) == b.inherited.cells }
 
 // Identifies reports whether the route takes the field of this name as the time or as a tag.
 func (b *Builder) Identifies(name []byte) bool {
-	return b.rules.isTime(string(name)) || matchAny(b.rules.TagKeys, string(name))
+	return b.rules.isTime(string(name)) || MatchAny(b.rules.TagKeys, string(name))
 }
 
 // End completes the record and starts the next. A record with no field is not made.

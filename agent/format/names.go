@@ -127,7 +127,7 @@ func (t *nameTable) add(text string) int32 {
 	switch {
 	case t.rules.isTime(text):
 		n.role = roleTime
-	case matchAny(t.rules.TagKeys, text):
+	case MatchAny(t.rules.TagKeys, text):
 		n.role = roleTag
 	case !t.rules.keeps(text):
 		n.role = roleDropped

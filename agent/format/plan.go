@@ -94,7 +94,7 @@ func (p *planner) envelope(layout []byte, count int) (*plan, error) {
 	}
 	made := &plan{}
 	err := p.walk(layout, count, func(n *name, s slot) {
-		if n.role == roleTag || n.role == roleTime || matchAny(p.inherit, n.text) {
+		if n.role == roleTag || n.role == roleTime || MatchAny(p.inherit, n.text) {
 			made.slots = append(made.slots, s)
 			made.nameBytes += len(n.text)
 		}

@@ -72,10 +72,11 @@ func (t Type) kind() record.Kind {
 func (r *Rules) isTime(name string) bool { return r.TimeField != "" && name == r.TimeField }
 
 func (r *Rules) keeps(name string) bool {
-	return (len(r.Keep) == 0 || matchAny(r.Keep, name)) && !matchAny(r.Drop, name)
+	return (len(r.Keep) == 0 || MatchAny(r.Keep, name)) && !MatchAny(r.Drop, name)
 }
 
-func matchAny(patterns []string, name string) bool {
+// MatchAny reports whether a name fits one of the patterns, in which * stands for any text.
+func MatchAny(patterns []string, name string) bool {
 	for _, pattern := range patterns {
 		if match(pattern, name) {
 			return true
