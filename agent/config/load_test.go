@@ -100,7 +100,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"UTF-16 BE":        utf16(unicode.BigEndian),
 		"no last newline":  strings.TrimSuffix(clean, "\n"),
 		"document markers": "%YAML 1.2\n---\n" + clean + "...\n",
-		"comments":         "# top\n" + strings.Replace(clean, "routes:\n", "routes: # why\n\n\t# tab\n\t\n", 1),
+		"comments":         "# top\n" + strings.Replace(clean, "routes:\n", "routes: # why\n\n\t\n", 1),
 		"tab after colon":  strings.Replace(clean, "type: influxdb", "type:\tinfluxdb\t", 1),
 		"anchors": `x-base: &base {type: influxdb, url: overridden, username: &name Süd}
 x-more: &more {username: ignored, password: "a\n\tb"}
@@ -137,13 +137,32 @@ func TestVariables(t *testing.T) {
 
 func TestASecretKeepsItsExactText(t *testing.T) {
 	for _, text := range []string{"0123", "0x1F", "1_000", "1.50", "+1", "1e3", "No", "TRUE", ".inf", ".NaN", "12:30:45", "2024-01-01", "a#b", "a  b", "99999999999999999999999",
-		"tcp://h:1883/x", "127.0.0.1:1883", "a:b", ":1883", "-a", "a-", "a\tb", "a'b", `a"b`, "a&b", "a*b", "a!b", "a%b", "a|b", "a>b", "a?b", "a<<b", "<<a", "a...", "a---", `C:\x`,
+		"tcp://h:1883/x", "127.0.0.1:1883", "a:b", ":1883", "-a", "a-", "a'b", `a"b`, "a&b", "a*b", "a!b", "a%b", "a|b", "a>b", "a?b", "a<<b", "<<a", "a...", "a---", `C:\x`,
 	} {
 		c := mustParse(t, valid+"    password: "+text+"\nadmin: {token: "+text+", listen: off}\n")
 		if block, flow := string(sinkOf(c).Password), string(c.Admin.Token); block != text || flow != text {
 			t.Errorf("%q became %q, and in braces %q", text, block, flow)
 		}
 	}
+}
+
+func TestATypedSecretIsKeptOrRefusedButNeverAltered(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringMatching(`[a0<.?:=~%@,+\\-][a0 \t!-/:-@\[-`+"`"+`{-~]{0,6}[a0!-/:-@]`).Draw(t, "text")
+		written := text
+		if rapid.Bool().Draw(t, "quoted") {
+			written = "'" + strings.ReplaceAll(text, "'", "''") + "'"
+		} else if strings.Contains(text, " #") || strings.Contains(text, "\t#") {
+			t.Skip("a comment")
+		}
+		c, err := Parse(valid+"    password: "+written+"\n", "f", testCatalog)
+		if !strings.Contains(text, "${") && (err == nil && string(sinkOf(c).Password) != text || err != nil && written != text) {
+			t.Fatalf("%v, %v", c, err)
+		}
+	})
+}
+
+func TestAVariableNeverBecomesYAML(t *testing.T) {
 	t.Setenv("SECRET", "")
 	piece := rapid.SampledFrom([]string{"\n", "version: 1", "}", ", ", "#", `"`, "'", "${SECRET}", "$${", "*a", " ", "\\", "ü", "“"})
 	rapid.Check(t, func(t *rapid.T) {

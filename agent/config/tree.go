@@ -122,7 +122,11 @@ func (b *builder) build(from ast.Node) *node {
 		n.kind, n.text = scalar, unmasker.Replace(from.Value.Value)
 	default:
 		n.kind, n.text = scalar, unmasker.Replace(from.GetToken().Value)
-		n.bare = from.GetToken().Type == token.StringType
+		n.bare = from.GetToken().Type != token.SingleQuoteType && from.GetToken().Type != token.DoubleQuoteType
+		if n.bare && strings.Contains(strings.TrimSpace(from.GetToken().Origin), "\t") {
+			// The lexer has dropped it.
+			b.add(n.line, "", "a value with a tab in it needs quotes")
+		}
 	}
 	b.charge(n.line, 1+len(n.text))
 	n.weight = b.weight - before
