@@ -33,7 +33,9 @@ type writer struct {
 	chunk   []byte
 }
 
-func (w *writer) Traits() sink.Traits { return sink.Traits{InFlight: 1, BatchPoints: 50_000} }
+func (w *writer) Traits() sink.Traits {
+	return sink.Traits{InFlight: 1, BatchPoints: 50_000, InOrder: true}
+}
 
 // Connect removes what a crash left of a last line, and picks up the newest file if it may grow.
 func (w *writer) Connect(context.Context) error {

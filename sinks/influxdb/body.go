@@ -51,6 +51,8 @@ type body struct {
 	bytes   []byte
 	gzipped bool
 	altered int
+	// allOrNothing asks InfluxDB 3 to change nothing if it refuses a line.
+	allOrNothing bool
 }
 
 // A packer makes the bodies of all requests, one at a time and a chunk at a time. So there is one

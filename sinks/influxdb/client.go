@@ -81,7 +81,7 @@ func newClient(o *Options, env sink.Env) (*client, error) {
 			Host: base.String(), Database: c.database, Organization: o.Org, HTTPClient: c.http,
 			Token: "set by RoundTrip", // The library demands one even for a server without accounts.
 			// Its own gzip stays off, as that makes a compressor for each request.
-			WriteOptions: &influxdb3.WriteOptions{Precision: influxdb3.Nanosecond, AcceptPartial: true},
+			WriteOptions: &influxdb3.WriteOptions{Precision: influxdb3.Nanosecond},
 		})
 	}
 	return c, err
@@ -108,7 +108,7 @@ func (c *client) url(path string, query url.Values) *url.URL {
 func (c *client) write(ctx context.Context, body body, timeout time.Duration) (*reply, error) {
 	return c.exchange(ctx, timeout, body.gzipped, func(ctx context.Context) error {
 		if c.v3 != nil {
-			return c.v3.Write(ctx, body.bytes)
+			return c.v3.Write(ctx, body.bytes, influxdb3.WithAcceptPartial(!body.allOrNothing))
 		}
 		return c.request(ctx, http.MethodPost, c.writeURL, "text/plain; charset=utf-8", body.bytes)
 	})

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/record"
@@ -24,6 +25,8 @@ type database struct {
 	client  *client
 	packer  packer
 	link    link
+	// widestTaken is the width of the widest record above usualColumns that InfluxDB 3 has stored.
+	widestTaken atomic.Int32
 }
 
 // Open implements sink.Options.

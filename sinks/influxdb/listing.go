@@ -5,13 +5,22 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/sink"
 	"github.com/edgespool/edgespool/sinks/lineproto"
 )
 
-const tagKind = "tag"
+const (
+	tagKind = "tag"
+	// usualColumns is how many tags and fields a table of InfluxDB 3 Core may have.
+	usualColumns = 500
+	useNarrow    = "; set `layout: narrow`, which takes any number of points, with a tag `point` and one field per type"
+)
+
+var tooManyColumns = pattern(`exceed number of columns per table limit of (\d+)`)
 
 var columnConflict = pattern(`^invalid column type for column '(.*)', expected iox::column_type::(?:field::)?(\w+), got iox::column_type::(?:field::)?(\w+)$`)
 
@@ -23,6 +32,9 @@ type findings struct {
 	refusals  []sink.Refusal    // Other than conflicts.
 	deferred  []int
 	deferral  string
+	// tooWide is the reason for refusing all records of more than columnLimit tags and fields, if one was.
+	tooWide     string
+	columnLimit int
 	// unsettled lists records that lost good fields along with a bad one.
 	unsettled []int
 	// complete says that every line is either stored or accounted for here.
@@ -44,7 +56,8 @@ func (d *database) writeListing(ctx context.Context, all lines) sink.Result {
 			found.complete = more.complete && len(more.deferred) == 0
 		}
 	}
-	result.Refusals = append(found.refusals, d.conflicts(all.batch, found.conflicts)...)
+	conflicts, traced := d.conflicts(all.batch, found.conflicts)
+	result.Refusals, found.complete = slices.Concat(found.refusals, conflicts), found.complete && traced
 	switch {
 	case found.complete && len(found.deferred) == all.batch.Len():
 		result.Verdict, result.Altered = sink.Retry, 0
@@ -66,9 +79,21 @@ func (d *database) writeListing(ctx context.Context, all lines) sink.Result {
 func (d *database) sendListing(ctx context.Context, lines lines) (sink.Result, *findings) {
 	// What was learnt stays, so a line with more clashes than this passes at a later attempt.
 	const rounds = 8
+	widest := 0
+	if !lines.byField {
+		for i := range lines.batch.Records {
+			widest = max(widest, width(&lines.batch.Records[i]))
+		}
+	}
 	for round := 1; ; round++ {
 		body := d.packer.pack(lines)
+		// In a partial write, a line that is refused for its width still fills its table with empty columns,
+		// which leaves no room for the narrow layout.
+		body.allOrNothing = widest > max(usualColumns, int(d.widestTaken.Load()))
 		reply, result := d.send(ctx, lines, body)
+		if body.allOrNothing && result.Verdict == sink.Written {
+			d.widestTaken.Store(int32(widest))
+		}
 		if reply == nil || !reply.mayBlameRecords() || len(reply.refused) == 0 {
 			return result, nil
 		}
@@ -83,6 +108,14 @@ func (d *database) sendListing(ctx context.Context, lines lines) (sink.Result, *
 	}
 }
 
+func width(r *record.Record) int {
+	columns := len(r.Shape.Fields)
+	for range r.Series.Tags() {
+		columns++
+	}
+	return columns
+}
+
 func examine(lines lines, reply *reply) *findings {
 	f := &findings{conflicts: map[column]string{}, clashes: map[column]bool{}, complete: reply.othersStored}
 	sent := slices.Collect(lines.all)
@@ -93,6 +126,14 @@ func examine(lines lines, reply *reply) *findings {
 		f.add(lines, sent[refused.Number-1], refused.Message)
 	}
 	f.deferred = slices.Compact(f.deferred)
+	if f.tooWide != "" {
+		// An all-or-nothing write names only the first of them.
+		for i := range lines.batch.Records {
+			if width(&lines.batch.Records[i]) > f.columnLimit {
+				f.refusals = append(f.refusals, sink.Refusal{Record: i, Reason: f.tooWide})
+			}
+		}
+	}
 	return f
 }
 
@@ -103,6 +144,13 @@ func (f *findings) add(lines lines, line line, message string) {
 		refusal.Field = r.Shape.Fields[line.field].Name
 	}
 	shared := line.field == allFields && len(r.Shape.Fields) > 1
+	refuseField := func(reason string) {
+		if refusal.Reason = reason; shared {
+			f.unsettled = append(f.unsettled, line.record)
+		} else {
+			f.refusals = append(f.refusals, refusal)
+		}
+	}
 
 	switch m := columnConflict().FindStringSubmatch(message); {
 	case m != nil:
@@ -115,14 +163,19 @@ func (f *findings) add(lines lines, line line, message string) {
 			f.unsettled = append(f.unsettled, line.record)
 		}
 	case strings.HasPrefix(message, "String is greater than"):
-		if refusal.Reason = reasonTooLong; shared {
-			f.unsettled = append(f.unsettled, line.record)
+		if f.complete || !shared {
+			refuseField(reasonTooLong)
 		} else {
-			f.refusals = append(f.refusals, refusal)
+			f.refusals = append(f.refusals, longStrings(lines.batch, line.record)...)
 		}
-	case strings.Contains(message, "exceed number of columns per table"):
-		refusal.Reason = message + "; set `layout: narrow`, which stores any number of points under the tag `point` with one field per type"
-		f.refusals = append(f.refusals, refusal)
+	case tooManyColumns().MatchString(message):
+		limit, _ := strconv.Atoi(tooManyColumns().FindStringSubmatch(message)[1])
+		if line.field == allFields && width(r) > limit {
+			f.tooWide, f.columnLimit = message+useNarrow, limit
+			return
+		}
+		refusal.Lasting = refusal.Field != ""
+		refuseField(message + useNarrow + ", and write to a new measurement or database, as this table is full")
 	case strings.Contains(message, "exceed number of tag columns"):
 		refusal.Reason = message
 		f.refusals = append(f.refusals, refusal)

@@ -17,6 +17,7 @@ const (
 	databaseMissing = "database not found"
 	unparsed        = "unable to parse"
 	longestString   = 1 << 20
+	reasonTooLong   = "a string is longer than the database allows"
 )
 
 func pattern(expression string) func() *regexp.Regexp {
@@ -42,7 +43,11 @@ func (d *database) judgeMessage(lines lines, message string, result sink.Result)
 	}
 	if m := typeConflict().FindStringSubmatch(message); m != nil {
 		result.Verdict = sink.Refused
-		result.Refusals = d.conflicts(lines.batch, map[column]string{{m[2], m[1], m[3]}: m[4]})
+		var found bool
+		if result.Refusals, found = d.conflicts(lines.batch, map[column]string{{m[2], m[1], m[3]}: m[4]}); !found {
+			// Newer servers escape the names as Go does.
+			result.Refusals, _ = d.conflicts(lines.batch, map[column]string{{unquote(m[2]), unquote(m[1]), m[3]}: m[4]})
+		}
 	} else if m := tooOld().FindStringSubmatch(message); m != nil {
 		result.Verdict = sink.Refused
 		// A write window also turns away records that are too new.
@@ -61,20 +66,27 @@ func (d *database) judgeMessage(lines lines, message string, result sink.Result)
 	return result
 }
 
-// conflicts lists every field of the batch that is one of the columns, for each of which the server has another kind.
-func (d *database) conflicts(batch *record.Batch, existing map[column]string) []sink.Refusal {
+func unquote(name string) string {
+	plain, _ := strconv.Unquote(`"` + name + `"`)
+	return plain
+}
+
+// conflicts lists every field of the batch that is one of the columns, for each of which the server has
+// another kind. It reports whether the batch has them all.
+func (d *database) conflicts(batch *record.Batch, existing map[column]string) (refusals []sink.Refusal, all bool) {
 	measurements, reasons := map[string]bool{}, map[column]string{}
 	for c, kind := range existing {
 		measurements[c.measurement] = true
 		reasons[c] = fmt.Sprintf("type conflict: field %q of %q is %s in the database, not %s", c.name, c.measurement, kind, c.kind)
 	}
-	var refusals []sink.Refusal
+	found := map[column]bool{}
 	d.packer.eachColumn(batch, measurements, func(i, j int, c column) {
 		if reason, ok := reasons[c]; ok {
+			found[c] = true
 			refusals = append(refusals, sink.Refusal{Record: i, Field: batch.Records[i].Shape.Fields[j].Name, Reason: reason, Lasting: true})
 		}
 	})
-	return refusals
+	return refusals, len(found) == len(existing)
 }
 
 // oldest lists the records of the count oldest lines, or none if no point in time divides the lines so.
@@ -106,5 +118,3 @@ func longStrings(batch *record.Batch, i int) []sink.Refusal {
 	}
 	return refusals
 }
-
-const reasonTooLong = "the database takes no string above 1 MiB"

@@ -46,7 +46,7 @@ func parseReply(status int, header http.Header, body []byte) *reply {
 		case "error", "message":
 			err = decoder.Decode(&r.message)
 		case "data":
-			err = r.readLines(decoder)
+			err = r.readLines(decoder, body)
 			r.othersStored = err == nil
 		default:
 			err = cmp.Or(err, decoder.Decode(new(json.RawMessage)))
@@ -59,7 +59,12 @@ func parseReply(status int, header http.Header, body []byte) *reply {
 	return r
 }
 
-func (r *reply) readLines(decoder *json.Decoder) error {
+func (r *reply) readLines(decoder *json.Decoder, body []byte) error {
+	if bytes.HasPrefix(bytes.TrimLeft(body[decoder.InputOffset():], ": "), []byte("{")) {
+		// An all-or-nothing write names only its first bad line.
+		r.refused = []refusedLine{{}}
+		return decoder.Decode(&r.refused[0])
+	}
 	if token, _ := decoder.Token(); token != json.Delim('[') {
 		return errors.New("not a list")
 	}
