@@ -37,6 +37,7 @@ func TestOneMistakeGivesOneFaultThatNamesLineAndCause(t *testing.T) {
 		"near value":            {valid + "log: {level: warning}", `did you mean "warn"?`},
 		"missing key":           {edited("    url: http://db.example\n", ""), "f:6: sinks.db.url: this key is required. Address of the server."},
 		"empty required key":    {edited("http://db.example", "${EMPTY}"), "f:8: sinks.db.url: this key must not be empty"},
+		"empty user password":   {edited("mqtt}", "mqtt, users: {bob: ${EMPTY}}}"), "f:2: inputs.local.users.bob: the variable is empty"},
 		"no value":              {valid + "    password: #1", "f:9: sinks.db.password: no value"},
 		"bare duration":         {valid + "    timeout: 30", "f:9: sinks.db.timeout: not a duration: 30 has no unit; write 30s"},
 		"size without a unit":   {valid + "spool:\n  max_size: 512", "f:10: spool.max_size: 512B is too small"},

@@ -235,6 +235,9 @@ func (l *loader) fillMap(p place, v reflect.Value, enum []string) bool {
 		switch {
 		case c.value.kind == null && isSecret(t.Elem()):
 			l.fault(place{c, p.key}, "an entry has no value; quote any value that holds a comma or starts with #")
+		case isBlank(c.value) && isSecret(t.Elem()):
+			// Leaving out the only user would let everyone in.
+			l.fault(at, "the variable is empty")
 		case reference.MatchString(name):
 			l.fault(at, "variables work in values, not in keys")
 		case v.MapIndex(key).IsValid():

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/format/edgebox"
+	"github.com/edgespool/edgespool/agent/format/json"
+	"github.com/edgespool/edgespool/agent/format/tasmota"
+	"github.com/edgespool/edgespool/agent/format/value"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/broker"
+	"github.com/edgespool/edgespool/agent/input/mqtt"
+	"github.com/edgespool/edgespool/agent/sink"
+	"github.com/edgespool/edgespool/sinks/file"
+	"github.com/edgespool/edgespool/sinks/influxdb"
+	"github.com/edgespool/edgespool/sinks/iotdb"
+)
+
+// catalog is the one list of inputs, formats and sinks.
+func catalog() config.Catalog {
+	return config.Catalog{
+		Inputs: map[string]func() input.Options{
+			"broker": broker.NewOptions,
+			"mqtt":   mqtt.NewOptions,
+		},
+		Formats: map[string]func() format.Options{
+			"edgebox": edgebox.NewOptions,
+			"json":    json.NewOptions,
+			"tasmota": tasmota.NewOptions,
+			"value":   value.NewOptions,
+		},
+		Sinks: map[string]func() sink.Options{
+			"file":     file.NewOptions,
+			"influxdb": influxdb.NewOptions,
+			"iotdb":    iotdb.NewOptions,
+		},
+	}
+}
+
+func formatNames() string {
+	return strings.Join(slices.Sorted(maps.Keys(catalog().Formats)), ", ")
+}

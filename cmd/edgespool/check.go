@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"text/tabwriter"
+
+	"github.com/edgespool/edgespool/agent/config"
+)
+
+type checkCommand struct {
+	configFlag
+}
+
+func (checkCommand) Help() string {
+	return "It lists every fault with its line, and exits with 2 if there is one. It opens no connection and writes no file."
+}
+
+func (k checkCommand) Run(c *console) error {
+	path := k.path()
+	if path == "" {
+		return misusef("there is no %s here and no %s; name the file with -c", configName, systemConfig())
+	}
+	cfg, err := config.Load(path, catalog())
+	if err != nil {
+		return err
+	}
+	for _, warning := range cfg.Warnings {
+		warning.Cause = "warning: " + warning.Cause
+		fmt.Fprintln(c.log, warning)
+	}
+	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "%s is valid.\n", path)
+	for _, in := range cfg.Inputs {
+		fmt.Fprintf(table, "input\t%s\t%s\n", in.Name, in.Type)
+	}
+	for _, route := range cfg.Routes {
+		fmt.Fprintf(table, "route\t%s\t%s\n", route.Topic, route.Format)
+	}
+	for _, sink := range cfg.Sinks {
+		fmt.Fprintf(table, "sink\t%s\t%s\n", sink.Name, sink.Type)
+	}
+	limit := "the volume's free space"
+	if cfg.Spool.MaxSize > 0 {
+		limit = cfg.Spool.MaxSize.String()
+	}
+	fmt.Fprintf(table, "spool\t%s, up to %s, then %s\n", cfg.Spool.Dir, limit, cfg.Spool.WhenFull)
+	fmt.Fprintf(table, "admin\t%s\n", cfg.Admin.Listen)
+	return table.Flush()
+}

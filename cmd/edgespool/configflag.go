@@ -1,0 +1,59 @@
+package main
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/config"
+)
+
+const configName = "edgespool.yaml"
+
+// configFlag is embedded by every command that needs the configuration.
+type configFlag struct {
+	Config string `short:"c" placeholder:"FILE" help:"Configuration file; by default $$EDGESPOOL_CONFIG, then ./edgespool.yaml, then ${system_config}."`
+}
+
+func systemConfig() string {
+	if runtime.GOOS == "windows" {
+		return filepath.Join(cmp.Or(os.Getenv("ProgramData"), `C:\ProgramData`), "edgespool", configName)
+	}
+	return "/etc/edgespool/" + configName
+}
+
+// path returns the file to read, or "" if none is named and none is in the usual places.
+func (f configFlag) path() string {
+	if named := cmp.Or(f.Config, os.Getenv("EDGESPOOL_CONFIG")); named != "" {
+		return named
+	}
+	for _, usual := range []string{configName, systemConfig()} {
+		for _, path := range []string{usual, strings.TrimSuffix(usual, "yaml") + "yml"} {
+			// A file that cannot be read must be reported, not passed over.
+			if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
+// load reads the configuration or, if there is no file at all, the built-in one.
+func (f configFlag) load() (*config.Config, error) {
+	if path := f.path(); path != "" {
+		return config.Load(path, catalog())
+	}
+	cfg, err := config.Parse(builtInConfig, configName, catalog())
+	if err == nil {
+		cfg.File = ""
+	}
+	return cfg, err
+}
+
+//go:embed builtin.yaml
+var builtInConfig string

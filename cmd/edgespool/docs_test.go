@@ -1,0 +1,142 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/test/servers"
+)
+
+const repository = "../.."
+
+// readAll returns, by path, the files with this extension at or below the roots.
+func readAll(t *testing.T, extension string, roots ...string) map[string]string {
+	t.Helper()
+	texts := map[string]string{}
+	for _, root := range roots {
+		// A root may be absent from a partial checkout; the tests fail if they find nothing at all.
+		_ = fs.WalkDir(os.DirFS(repository), root, func(path string, _ fs.DirEntry, err error) error {
+			if err != nil || filepath.Ext(path) != extension {
+				return err
+			}
+			text, err := os.ReadFile(filepath.Join(repository, path))
+			if err != nil {
+				t.Error(err)
+			}
+			texts[path] = strings.ReplaceAll(string(text), "\r\n", "\n")
+			return nil
+		})
+	}
+	if len(texts) == 0 {
+		t.Fatalf("no %s file in %v", extension, roots)
+	}
+	return texts
+}
+
+func TestEveryPublishedConfigurationIsValid(t *testing.T) {
+	sources := readAll(t, ".yaml", "configs", "cmd/edgespool/builtin.yaml")
+	fenced := regexp.MustCompile("(?ms)^ *```ya?ml\n(.*?)^ *```")
+	for path, page := range readAll(t, ".md", "README.md", "docs") {
+		for _, at := range fenced.FindAllStringSubmatchIndex(page, -1) {
+			// Blank lines in place of the page give a fault the page's own line number.
+			line := strings.Count(page[:at[2]], "\n")
+			sources[fmt.Sprintf("%s after line %d", path, line)] = strings.Repeat("\n", line) + page[at[2]:at[3]]
+		}
+	}
+	for name, source := range sources {
+		t.Run(name, func(t *testing.T) {
+			cfg, err := config.Parse(withItsSurroundings(t, source), "yaml", catalog())
+			if err != nil && strings.Contains(err.Error(), "this is a slim build") {
+				t.Skip("it needs the full build")
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			if len(cfg.Warnings) > 0 {
+				t.Error(config.Faults(cfg.Warnings))
+			}
+		})
+	}
+}
+
+// withItsSurroundings sets the variables that a configuration needs, and points it to real
+// certificates and secrets.
+func withItsSurroundings(t *testing.T, source string) string {
+	for _, match := range regexp.MustCompile(`\$\{(\w+)(:-)?`).FindAllStringSubmatch(source, -1) {
+		if hasDefault := match[2] != ""; hasDefault {
+			t.Setenv(match[1], "")
+		} else {
+			t.Setenv(match[1], "example-value")
+		}
+	}
+	certs := servers.NewCerts(t)
+	return regexp.MustCompile(`\b(ca|cert|key|\w*(?:password|token|secret|url)_file): +(?:\$\{\w+\}|[^\s,}])+`).ReplaceAllStringFunc(source, func(entry string) string {
+		key, _, _ := strings.Cut(entry, ":")
+		path, isCert := map[string]string{"ca": certs.CAFile, "cert": certs.ServerCertFile, "key": certs.ServerKeyFile}[key]
+		if !isCert {
+			path = filepath.Join(t.TempDir(), "secret")
+			if err := os.WriteFile(path, []byte("example-value\n"), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		return key + ": '" + path + "'"
+	})
+}
+
+func readManual(t *testing.T) string {
+	return strings.Join(slices.Collect(maps.Values(readAll(t, ".md", "docs"))), "\n")
+}
+
+func TestEveryKeyIsDocumented(t *testing.T) {
+	manual := readManual(t)
+	options := map[string]any{"spool": &config.Spool{}, "admin": &config.Admin{}, "log": &config.Log{}, "route": &route.Options{}, "sink": &drain.Options{}}
+	for name, newOptions := range catalog().Inputs {
+		options["input "+name] = newOptions()
+	}
+	for name, newOptions := range catalog().Formats {
+		options["format "+name] = newOptions()
+	}
+	for name, newOptions := range catalog().Sinks {
+		options["sink "+name] = newOptions()
+	}
+	var check func(owner string, keys []config.Key)
+	check = func(owner string, keys []config.Key) {
+		for _, key := range keys {
+			if !regexp.MustCompile("`(\\w+\\.)*" + key.Name + "[`.:]").MatchString(manual) {
+				t.Errorf("%s: no page under docs/ has the key `%s`", owner, key.Name)
+			}
+			if key.Help == "" {
+				t.Errorf("%s: the key %s has no help tag", owner, key.Name)
+			}
+			check(owner, key.Nested())
+		}
+	}
+	for owner, pointer := range options {
+		check(owner, config.Keys(reflect.TypeOf(pointer).Elem()))
+	}
+}
+
+func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
+	manual := readManual(t)
+	for _, command := range newParser(&console{}).Model.Leaves(true) {
+		if !strings.Contains(manual, "`"+command.Path()) {
+			t.Errorf("no page under docs/ has the command `%s`", command.Path())
+		}
+		for _, flag := range command.Flags {
+			if !strings.Contains(manual, "--"+flag.Name) {
+				t.Errorf("no page under docs/ has the flag --%s of %s", flag.Name, command.Path())
+			}
+		}
+	}
+}

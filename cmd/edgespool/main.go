@@ -1,0 +1,104 @@
+// Command edgespool takes device messages, makes each durable, and delivers the records to databases.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"golang.org/x/term"
+
+	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/agent/simulate"
+)
+
+// commands lists the commands in the order of the help. Each has a file of its own, and a Run method
+// that may ask for the *console.
+type commands struct {
+	Run      runCommand      `cmd:"" help:"Run the agent until it is stopped."`
+	Check    checkCommand    `cmd:"" help:"Check a configuration without starting anything."`
+	Decode   decodeCommand   `cmd:"" help:"Show the records that a message decodes to."`
+	Simulate simulateCommand `cmd:"" help:"Publish the messages of simulated devices to a broker."`
+	Version  versionCommand  `cmd:"" help:"Print the version."`
+
+	VersionFlag kong.VersionFlag `name:"version" hidden:""`
+}
+
+// A console is where a command reads, prints its results, and logs.
+type console struct {
+	in       io.Reader
+	out, log io.Writer
+}
+
+const (
+	exitFailure = 1
+	// exitMisuse is for a wrong call or configuration, which a second try cannot help.
+	exitMisuse = 2
+)
+
+// A misuse is an error of the caller.
+type misuse struct{ error }
+
+func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format, args...)} }
+
+func main() {
+	os.Exit(execute(os.Args[1:], &console{in: os.Stdin, out: os.Stdout, log: os.Stderr}))
+}
+
+func newParser(c *console) *kong.Kong {
+	return kong.Must(new(commands),
+		kong.Name("edgespool"),
+		kong.Description("Takes device messages, puts each on disk before acknowledging it, and delivers the records to databases whenever the link allows."),
+		kong.Writers(c.out, c.log),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
+		kong.Vars{"version": versionLine(), "formats": formatNames(), "kinds": simulate.KindNames(), "system_config": systemConfig()},
+	)
+}
+
+func execute(args []string, c *console) int {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
+	call, err := newParser(c).Parse(args)
+	if err != nil {
+		return report(c, misusef("%w; see --help", err))
+	}
+	return report(c, call.Run(c))
+}
+
+// report prints a command's error and returns the exit status.
+func report(c *console, err error) int {
+	if err == nil {
+		return 0
+	}
+	if faults, ok := errors.AsType[config.Faults](err); ok {
+		// Each line starts with file and line, as editors expect.
+		fmt.Fprintln(c.log, faults)
+		return exitMisuse
+	}
+	fmt.Fprintln(c.log, "edgespool:", err)
+	if _, ok := errors.AsType[misuse](err); ok {
+		return exitMisuse
+	}
+	return exitFailure
+}
+
+// untilInterrupted returns a context that SIGTERM or Ctrl-C ends. A second signal ends the process.
+func untilInterrupted() (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+// isTerminal reports whether a person is at the other end of a stream.
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
