@@ -31,11 +31,6 @@ type keys struct {
 	altered int
 }
 
-// AppendRecord appends record i of the batch, with no newline. An Encoder is faster for many records.
-func AppendRecord(dst []byte, batch *record.Batch, i int) []byte {
-	return new(Encoder).AppendRecord(dst, batch, i)
-}
-
 // AppendRecord appends record i of the batch, with no newline.
 func (e *Encoder) AppendRecord(dst []byte, batch *record.Batch, i int) []byte {
 	r := &batch.Records[i]

@@ -37,7 +37,7 @@ func TestValuesReadBackTheSame(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text, number := rapid.String().Draw(t, "text"), rapid.Float64().Draw(t, "number")
 		batch := recordtest.Batch(recordtest.Row{Fields: map[string]any{"s": text, "f": number}})
-		line := jsonlines.AppendRecord(nil, batch, 0)
+		line := new(jsonlines.Encoder).AppendRecord(nil, batch, 0)
 		var got recordtest.Row
 		err := json.Unmarshal(line, &struct{ Fields *map[string]any }{&got.Fields})
 		if err != nil || got.Fields["s"] != text || got.Fields["f"] != number || strings.Contains(string(line), "\n") {

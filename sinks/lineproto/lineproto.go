@@ -30,11 +30,11 @@ type Encoder struct {
 	// Altered counts the names and values that were respelled.
 	Altered int
 
-	heads record.Memo[record.Series, *head]
-	keys  record.Memo[keysID, *keys]
-	taken record.Memo[takenName, struct{}]
-	// Neighbouring lines often share these, which saves the look-ups.
-	lastHead *head
+	scopes record.Memo[string, record.Series]
+	keys   record.Memo[keysID, *keys]
+	taken  record.Memo[takenName, struct{}]
+	// Neighbouring lines often share these.
+	head     head
 	lastKeys *keys
 }
 

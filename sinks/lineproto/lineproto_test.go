@@ -84,12 +84,13 @@ func encodeAll(e *lineproto.Encoder, line []byte, batch *record.Batch) []byte {
 	return line
 }
 
-func TestKnownNamesCostNoAllocation(t *testing.T) {
+func TestManySeriesCostNoAllocation(t *testing.T) {
 	var (
 		e    lineproto.Encoder
 		line []byte
 	)
-	batch := sinktest.Readings(20, 14, 100)
+	batch := sinktest.Readings(20_000, 2, 20_000)
+	e.Dialect.SharedColumns = true
 	if allocations := testing.AllocsPerRun(3, func() { line = encodeAll(&e, line, batch) }); allocations > 0 {
 		t.Errorf("%v allocations for a batch", allocations)
 	}

@@ -15,9 +15,10 @@ var narrowFields = [...]string{
 }
 
 const (
-	headsBudget = 1 << 20 // Some five thousand series.
-	keysBudget  = 2 << 20 // Some forty shapes of a thousand fields, or thousands of small ones.
-	takenBudget = 128 << 10
+	largestHead  = 64 << 10 // A buffer that one outsized series has inflated is given back.
+	scopesBudget = 256 << 10
+	keysBudget   = 2 << 20 // Some forty shapes of a thousand fields, or thousands of small ones.
+	takenBudget  = 128 << 10
 )
 
 // A head is the start of a series' lines: the measurement and the tags.
@@ -25,6 +26,8 @@ type head struct {
 	series  record.Series
 	text    []byte
 	altered int
+	// names lists the measurement and the tag keys, to find the scope by.
+	names []byte
 	// scope is as much of the series as the spelling of field names depends on.
 	scope record.Series
 }
@@ -60,46 +63,63 @@ func (e *Encoder) avoid(taken takenName) {
 	taken.measurement, taken.name = strings.Clone(taken.measurement), strings.Clone(taken.name)
 	e.taken.Budget = takenBudget
 	e.taken.Put(taken, struct{}{}, len(taken.measurement)+len(taken.name))
-	e.heads.Clear()
 	e.keys.Clear()
-	e.lastHead, e.lastKeys = nil, nil
+	e.head, e.lastKeys = head{}, nil
 }
 
 func (e *Encoder) lookUp(r *record.Record) (*head, *keys) {
-	if e.lastHead == nil || e.lastHead.series != r.Series {
-		e.lastHead = e.headOf(r.Series)
+	if e.head.series != r.Series {
+		e.setHead(r.Series)
 	}
-	if id := (keysID{r.Shape, e.lastHead.scope}); e.lastKeys == nil || e.lastKeys.id != id {
+	if id := (keysID{r.Shape, e.head.scope}); e.lastKeys == nil || e.lastKeys.id != id {
 		e.lastKeys = e.keysOf(id)
 	}
-	return e.lastHead, e.lastKeys
+	return &e.head, e.lastKeys
 }
 
-func (e *Encoder) headOf(series record.Series) *head {
-	if known, ok := e.heads.Get(series); ok {
-		return known
+// setHead spells a series anew. That costs little more than a look-up, and the same for any number of series.
+func (e *Encoder) setHead(series record.Series) {
+	h := &e.head
+	if cap(h.text) > largestHead {
+		*h = head{}
 	}
-	h := &head{series: record.Series(strings.Clone(string(series))), text: make([]byte, 0, len(series)+8)}
-	add := func(before, name, spelled string) {
-		if spelled != name {
-			h.altered++
-		}
-		h.text = appendEscaped(append(h.text, before...), spelled, before != "")
-	}
+	h.series, h.altered = series, 0
 	measurement := Measurement(series)
-	add("", series.Measurement(), measurement)
-	tagKeys := make([]record.Tag, 0, 8)
+	h.text = appendEscaped(h.text[:0], measurement, false)
+	h.count(series.Measurement(), measurement)
+	h.names = append(h.names[:0], measurement...)
 	for key, value := range series.Tags() {
-		add(",", key, e.tagKey(measurement, key))
-		add("=", value, spell(value))
-		tagKeys = append(tagKeys, record.Tag{Key: key})
+		spelledKey, spelledValue := e.tagKey(measurement, key), spell(value)
+		h.text = appendEscaped(append(h.text, ','), spelledKey, true)
+		h.text = appendEscaped(append(h.text, '='), spelledValue, true)
+		h.count(key, spelledKey)
+		h.count(value, spelledValue)
+		h.names = append(append(h.names, '\n'), spelledKey...)
 	}
 	if e.Dialect.SharedColumns && !e.Dialect.Narrow {
-		h.scope = record.NewSeries(series.Measurement(), tagKeys)
+		h.scope = e.scopeOf(series, h.names)
 	}
-	e.heads.Budget = headsBudget
-	e.heads.Put(h.series, h, 64+len(series)+cap(h.text)+len(h.scope))
-	return h
+}
+
+func (h *head) count(name, spelled string) {
+	if name != spelled {
+		h.altered++
+	}
+}
+
+// scopeOf returns the series without its tags' values.
+func (e *Encoder) scopeOf(series record.Series, names []byte) record.Series {
+	scope, ok := record.GetBytes(&e.scopes, names)
+	if !ok {
+		var keys []record.Tag
+		for key := range series.Tags() {
+			keys = append(keys, record.Tag{Key: key})
+		}
+		scope = record.NewSeries(series.Measurement(), keys)
+		e.scopes.Budget = scopesBudget
+		e.scopes.Put(string(names), scope, len(names)+len(scope))
+	}
+	return scope
 }
 
 func (e *Encoder) keysOf(id keysID) *keys {
@@ -164,7 +184,12 @@ func spellWith(name string, unspellable func(string, int) bool) string {
 	if name == "" {
 		return respell.Empty
 	}
-	return respell.Name(name, unspellable)
+	for i := range len(name) {
+		if c := name[i]; c < ' ' || c > '~' || c == '\\' || c == '%' || c == '#' {
+			return respell.Name(name, unspellable)
+		}
+	}
+	return name
 }
 
 // unspellable is true for control characters, and for a backslash that some version would take for an escape.
@@ -173,11 +198,11 @@ func unspellable(name string, at int) bool {
 }
 
 func appendEscaped(dst []byte, name string, equalsToo bool) []byte {
+	done := 0
 	for i := range len(name) {
 		if c := name[i]; c == ',' || c == ' ' || c == '=' && equalsToo {
-			dst = append(dst, '\\')
+			dst, done = append(append(dst, name[done:i]...), '\\'), i
 		}
-		dst = append(dst, name[i])
 	}
-	return dst
+	return append(dst, name[done:]...)
 }

@@ -22,6 +22,9 @@ const hexDigits = "0123456789ABCDEF"
 
 // Name replaces the bytes that are not UTF-8, and the ASCII bytes for which unspellable, if not nil, is true.
 func Name(name string, unspellable func(name string, at int) bool) string {
+	if unspellable == nil && strings.IndexByte(name, '%') < 0 && utf8.ValidString(name) {
+		return name
+	}
 	return replace(name, func(at int) bool {
 		return name[at] == '%' && looksRespelled(name[at:]) || unspellable != nil && unspellable(name, at)
 	})
