@@ -3,10 +3,10 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -72,13 +72,18 @@ func (r *report) err() error {
 	return r.faults
 }
 
-// plainWord matches what a report may repeat from the file. Anything longer or odder may be a secret
+// isPlainWord reports whether a report may repeat this text of the file. Anything longer or odder may be a secret
 // that a missing space or quote has joined to its neighbour.
-var plainWord = regexp.MustCompile(`^[\pL\pN_.-]{1,40}$`)
+func isPlainWord(text string) bool {
+	odd := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.-", r)
+	}
+	return text != "" && len(text) <= 64 && !strings.ContainsFunc(text, odd)
+}
 
 // join appends a level to a key.
 func join(key, name string) string {
-	if !plainWord.MatchString(name) {
+	if !isPlainWord(name) {
 		name = "*"
 	}
 	if key == "" {

@@ -24,7 +24,7 @@ admin: {listen: Off}
 log: {level: DEBUG, format: json}
 inputs:
   z: {type: MQTT, protocol: 3.1.1, users: {1001: 0123}}
-  a: {type: mqtt, protocol: 5}
+  a: {type: mqtt, protocol: 5.0}
 routes: {topic: "bms/{device}", format: JSON, inputs: z}
 sinks:
   db:

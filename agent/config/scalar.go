@@ -59,10 +59,12 @@ func (l *loader) choose(p place, noun string, choices []string) (string, bool) {
 	if slices.Contains(choices, text) {
 		return text, true
 	}
-	if at := slices.IndexFunc(choices, func(choice string) bool { return fold(choice) == fold(text) }); at >= 0 {
+	// MQTT 5.0 is MQTT 5.
+	word := strings.TrimSuffix(fold(text), ".0")
+	if at := slices.IndexFunc(choices, func(choice string) bool { return fold(choice) == word }); at >= 0 {
 		return choices[at], true
 	}
-	if written := p.value.text; plainWord.MatchString(written) {
+	if written := p.value.text; isPlainWord(written) && len(written) <= 24 {
 		noun += " " + strconv.Quote(written)
 	}
 	l.fault(p, "unknown %s; %s", noun, advise(text, choices))

@@ -90,7 +90,7 @@ func (l *loader) sinks(section place) (sinks []Sink) {
 }
 
 // simpleName is safe in a file name, a URL, a metric's label and a command.
-var simpleName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+var simpleName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 
 // named returns the entries of `inputs` or `sinks`.
 func (l *loader) named(section place, noun string) (entries []place) {
@@ -104,7 +104,7 @@ func (l *loader) named(section place, noun string) (entries []place) {
 	seen := map[string]child{}
 	for _, c := range section.value.children {
 		p := section.below(c)
-		if !simpleName.MatchString(c.name) {
+		if !simpleName.MatchString(c.name) || len(c.name) > 64 {
 			l.add(p.line, p.key, "a name has up to 64 ASCII letters, digits, _ and -, and starts with a letter or digit")
 		} else if first, taken := seen[strings.ToLower(c.name)]; taken {
 			l.add(p.line, p.key, "this name differs only in letter case from %q on line %d", first.name, first.line)

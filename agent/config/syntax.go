@@ -23,6 +23,8 @@ import (
 const (
 	maxFileSize option.Size = 1 << 20
 	maxDepth                = 32
+	// maxKeys is needed because the parser's time grows with the square of the keys in one mapping.
+	maxKeys = 20_000
 )
 
 // readText reads a file as UTF-8, or as the UTF-16 that its byte-order mark announces. Its errors
@@ -61,11 +63,8 @@ func (r *report) parseYAML(source string) ast.Node {
 		}
 	}
 	tokens := lexer.Tokenize(maskReferences(strings.Join(lines, "\n")))
-	if deep := tooDeep(tokens); deep != nil {
-		r.add(deep.Position.Line, "", "nested more than %d levels deep", maxDepth)
-		return nil
-	}
-	if r.oddIndentation(lines, tokens); len(r.faults) > 0 {
+	r.checkLimits(tokens)
+	if r.checkIndentation(lines, tokens); len(r.faults) > 0 {
 		return nil
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -87,10 +86,9 @@ func (r *report) parseYAML(source string) ast.Node {
 	return body
 }
 
-// tooDeep returns the first token past maxDepth. It runs before the parser, whose memory grows with
-// the square of the depth.
-func tooDeep(tokens token.Tokens) *token.Token {
-	flow, inLine, line := 0, 0, 0
+// checkLimits runs before the parser, whose memory grows with the square of the depth.
+func (r *report) checkLimits(tokens token.Tokens) {
+	flow, inLine, line, keys := 0, 0, 0, 0
 	for _, t := range tokens {
 		if t.Position.Line != line {
 			line, inLine = t.Position.Line, 0
@@ -102,17 +100,23 @@ func tooDeep(tokens token.Tokens) *token.Token {
 			flow = max(0, flow-1)
 		case token.SequenceEntryType, token.MappingKeyType:
 			inLine++
+		case token.MappingValueType:
+			keys++
 		}
-		if flow+inLine > maxDepth {
-			return t
+		switch {
+		case flow+inLine > maxDepth:
+			r.add(line, "", "nested more than %d levels deep", maxDepth)
+			return
+		case keys > maxKeys:
+			r.add(line, "", "more than %d keys; a pattern such as YC_* stands for many fields", maxKeys)
+			return
 		}
 	}
-	return nil
 }
 
-// oddIndentation reports the first line that is indented with what only looks like spaces. Inside
+// checkIndentation reports the first line that is indented with what only looks like spaces. Inside
 // brackets, as in JSON, tabs are fine, and so is anything in a text of several lines.
-func (r *report) oddIndentation(lines []string, tokens token.Tokens) {
+func (r *report) checkIndentation(lines []string, tokens token.Tokens) {
 	flow, checked := 0, 0
 	for _, t := range tokens {
 		inText := t.Prev != nil && (t.Prev.Type == token.LiteralType || t.Prev.Type == token.FoldedType)
@@ -145,7 +149,14 @@ func (r *report) syntaxFault(err error, lines []string) {
 	}
 	line, message := syntax.GetToken().Position.Line, syntax.GetMessage()
 	line = max(1, min(line, len(lines)))
+	source := strings.TrimSpace(lines[line-1])
 	switch has := func(part string) bool { return strings.Contains(message, part) }; {
+	case strings.HasPrefix(source, "```"):
+		message = "remove the ``` lines, which belong to the page that this was copied from"
+	case strings.HasPrefix(source, "//"):
+		message = "a comment starts with #"
+	case strings.Contains(source, "\u00a0"):
+		message = "this line has a no-break space, as when copied from a web page; type an ordinary one"
 	case has("escape"):
 		message = `a backslash in double quotes starts an escape; use single quotes, as in 'C:\data'`
 	case has("reserved character"), has("invalid tag"), has("header option"):
@@ -154,7 +165,7 @@ func (r *report) syntaxFault(err error, lines []string) {
 		message = "a tab stands where YAML takes only spaces"
 	case has("quoted text"):
 		message = "a quote opens here and is never closed"
-	case strings.ContainsAny(reference.ReplaceAllString(lines[line-1], ""), "{}[]"):
+	case strings.ContainsAny(reference.ReplaceAllString(source, ""), "{}[]"):
 		message += "; check the brackets, and quote any value that holds { } [ ] or a comma"
 	default:
 		message += "; check the indentation and the space after each colon, and quote any value that holds a colon"

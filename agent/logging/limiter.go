@@ -33,7 +33,7 @@ type limiter struct {
 	timer   *time.Timer
 }
 
-// A tally counts the lines of one message of one logger.
+// A tally counts the lines of one message of one part.
 type tally struct {
 	level     slog.Level
 	message   string
@@ -94,9 +94,14 @@ func (l *limiter) identify(r slog.Record, scope []slog.Attr) (message, subject u
 	h.WriteByte(byte(r.Level))
 	h.WriteString(r.Message)
 	for _, a := range scope {
-		add(a)
+		if isPart(a) {
+			add(a)
+		}
 	}
 	message = h.Sum64()
+	for _, a := range scope {
+		add(a)
+	}
 	r.Attrs(add)
 	return message, h.Sum64()
 }
@@ -128,7 +133,11 @@ func (l *limiter) flush() {
 func (l *limiter) endWindow() {
 	for _, t := range l.holding {
 		r := slog.NewRecord(time.Now(), t.level, "repeated lines were held back", 0)
-		r.AddAttrs(t.scope...)
+		for _, a := range t.scope {
+			if isPart(a) {
+				r.AddAttrs(a)
+			}
+		}
 		r.AddAttrs(slog.String("message", t.message), slog.Int64("lines", t.held))
 		// There is nowhere to report that the log cannot be written.
 		_ = l.out.Handle(context.Background(), r)

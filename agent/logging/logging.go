@@ -17,8 +17,12 @@ import (
 // maxValue is the most bytes of one value that a line shows.
 const maxValue = 1024
 
-// subjectKeys are the attributes that tell what a line is about.
-var subjectKeys = []string{"input", "sink", "route", "topic", "device", "client", "file"}
+var (
+	// partKeys name a part of the configuration. In a logger's attributes, each gets limits of its own.
+	partKeys = []string{"input", "sink", "route"}
+	// subjectKeys tell what else a line is about. Devices choose their values.
+	subjectKeys = []string{"topic", "device", "client", "file"}
+)
 
 // Handler is a slog.Handler that holds back repeats and cuts long values.
 type Handler struct {
@@ -70,7 +74,8 @@ func (h *Handler) WithGroup(name string) slog.Handler {
 // Flush says now how many lines were held back. Call it before the program ends.
 func (h *Handler) Flush() { h.limiter.flush() }
 
-func isSubject(a slog.Attr) bool { return slices.Contains(subjectKeys, a.Key) }
+func isPart(a slog.Attr) bool    { return slices.Contains(partKeys, a.Key) }
+func isSubject(a slog.Attr) bool { return isPart(a) || slices.Contains(subjectKeys, a.Key) }
 
 // shorten cuts a long value, and prints as text what knows how to, so that JSON shows 1.5s and not
 // a count of nanoseconds.

@@ -104,7 +104,7 @@ func TestEveryLineIsWrittenOrCountedWithinBounds(t *testing.T) {
 	}{
 		"a new topic each time":   {func(log *slog.Logger, i int) { log.Warn("bad message", "topic", i) }, linesPerMessage},
 		"a new message each time": {func(log *slog.Logger, i int) { log.Warn(fmt.Sprint("bad ", i)) }, maxMessages},
-		"a new logger each time":  {func(log *slog.Logger, i int) { log.With("client", i).Warn("refused") }, maxMessages},
+		"a new logger each time":  {func(log *slog.Logger, i int) { log.With("client", i).Warn("refused") }, linesPerMessage},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
