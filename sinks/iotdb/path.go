@@ -51,6 +51,9 @@ func parseTemplate(text, database, measurement string) (*template, error) {
 			return nil, fmt.Errorf("cannot read %q: a level is made of letters, digits, _, - and {tag}", rest)
 		}
 		rest = rest[len(match[0]):]
+		if p.variable == "point" {
+			return nil, errors.New("{point} is the field, so it can only be the whole last level")
+		}
 		if p.variable != "" {
 			if !endsLevel && strings.HasPrefix(rest, "{") && strings.IndexAny(p.text, "_-") != 0 {
 				return nil, fmt.Errorf("put _ or - after {%s}, so that it can be told from the next name in its level", p.variable)

@@ -167,7 +167,7 @@ func numberOf[K comparable](numbers map[K]int32, key K, next int32) int32 {
 	return next
 }
 
-// reuse empties a map in a time that does not depend on what it once held.
+// reuse empties a map, or replaces one so large that emptying it for each small target would be slow.
 func reuse[K comparable, V any](m map[K]V) map[K]V {
 	if m == nil || len(m) > 4096 {
 		return map[K]V{}

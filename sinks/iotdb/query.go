@@ -14,9 +14,12 @@ import (
 )
 
 const (
-	// queryColumns and queryCells keep a query within the memory that a small server grants it.
-	queryColumns = 500
-	queryCells   = 16_384
+	// describedColumns and describedSeries bound a query about types.
+	describedSeries  = 4000
+	describedColumns = 500
+	// readWidth bounds the columns or devices of a query that reads data. The server reserves up to 128 KiB
+	// for each, and has under 100 MB for all queries on a small heap.
+	readWidth = 64
 	// queriesAtOnce bounds the answers that are held in memory.
 	queriesAtOnce = 256
 )
@@ -33,29 +36,49 @@ type answer struct{ *rpc.TSExecuteStatementResp }
 
 // ask runs statements, many in one round trip, until a reader returns an error.
 func (s *session) ask(ctx context.Context, queries ...query) error {
-	for part := range slices.Chunk(queries, queriesAtOnce) {
-		calls, results := make([]call, len(part)), make([]rpc.IClientRPCServiceExecuteStatementV2Result, len(part))
-		for i, q := range part {
-			calls[i] = call{"executeStatementV2", &rpc.IClientRPCServiceExecuteStatementV2Args{Req: &rpc.TSExecuteStatementReq{
-				SessionId: s.id, StatementId: s.statement, Statement: q.sql,
-				// Every query bounds its own result, and the server frees one that it has sent whole.
-				FetchSize: new(int32(math.MaxInt32)), Timeout: new(s.timeout.Milliseconds()),
-			}}, &results[i]}
-		}
-		if err := s.exchange(ctx, calls...); err != nil {
+	for len(queries) > 0 {
+		part := queries[:min(len(queries), queriesAtOnce)]
+		answers, err := s.run(ctx, part)
+		if err != nil {
 			return err
 		}
-		for i, q := range part {
-			a := answer{results[i].Success}
-			if a.TSExecuteStatementResp == nil || a.GetMoreData() {
-				return errMalformed
-			}
-			if err := q.read(a, check(a.Status)); err != nil {
+		// The server frees a query's memory late at times, so we may have crowded ourselves out.
+		var crowdedOut []query
+		for i, a := range answers {
+			refusal := check(a.Status)
+			if hasCode(refusal, codeQueryMemory) {
+				if crowdedOut = append(crowdedOut, part[i]); len(crowdedOut) == len(part) {
+					return refusal
+				}
+			} else if err := part[i].read(a, refusal); err != nil {
 				return err
 			}
 		}
+		queries = append(slices.Clip(queries[len(part):]), crowdedOut...)
 	}
 	return nil
+}
+
+func (s *session) run(ctx context.Context, queries []query) ([]answer, error) {
+	calls, results := make([]call, len(queries)), make([]rpc.IClientRPCServiceExecuteStatementV2Result, len(queries))
+	for i, q := range queries {
+		calls[i] = call{"executeStatementV2", &rpc.IClientRPCServiceExecuteStatementV2Args{Req: &rpc.TSExecuteStatementReq{
+			SessionId: s.id, StatementId: s.statement, Statement: q.sql,
+			// Every query bounds its own result, and the server frees one that it has sent whole.
+			FetchSize: new(int32(math.MaxInt32)), Timeout: new(s.timeout.Milliseconds()),
+		}}, &results[i]}
+	}
+	if err := s.exchange(ctx, calls...); err != nil {
+		return nil, err
+	}
+	answers := make([]answer, len(results))
+	for i, result := range results {
+		if result.Success == nil || result.Success.GetMoreData() {
+			return nil, errMalformed
+		}
+		answers[i] = answer{result.Success}
+	}
+	return answers, nil
 }
 
 func (s *session) execute(ctx context.Context, sql string) error {

@@ -1,6 +1,7 @@
 package iotdb
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -112,6 +113,7 @@ func (s *session) exchange(ctx context.Context, calls ...call) error {
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	defer context.AfterFunc(ctx, func() { _ = s.link.Close() })()
 	// The server stops reading while its answers go unread, so both must flow at once.
 	sent := make(chan error, 1)
@@ -135,18 +137,17 @@ func (s *session) exchange(ctx context.Context, calls ...call) error {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return ctx.Err()
 	case ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded):
-		return &timeoutError{after: s.timeout, bytes: len(requests)}
+		return &timeoutError{after: time.Since(began).Round(time.Second), bytes: len(requests)}
 	case errors.Is(err, io.EOF):
 		return errors.New("IoTDB closed the connection")
 	}
 	return err
 }
 
-// Thrift's own use of a context is to retry reads that timed out, so it is given none.
-
+// frame puts each request behind its length.
 func (s *session) frame(calls []call) ([]byte, error) {
 	if s.out.Cap() > keptBytes {
-		*s.out.Buffer = *thrift.NewTMemoryBuffer().Buffer
+		s.out.Buffer = new(bytes.Buffer)
 	}
 	s.out.Reset()
 	var (
@@ -164,6 +165,7 @@ func (s *session) frame(calls []call) ([]byte, error) {
 	return s.out.Bytes(), nil
 }
 
+// receive gives Thrift no context, which it would only use to retry reads that have timed out.
 func (s *session) receive(calls []call) error {
 	var client thrift.TStandardClient
 	for i, c := range calls {

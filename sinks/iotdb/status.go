@@ -24,6 +24,7 @@ const (
 	codeTooLarge      = 620
 	codeSyntax        = 700
 	codeSemantic      = 701
+	codeQueryMemory   = 719
 	codeWrongPassword = 801
 	codeNoPermission  = 803
 	codeNoRegion      = 906

@@ -28,7 +28,6 @@ func (p *plan) cutAll() []tablet {
 // cut appends tablets that hold the entries. An empty cell takes as many bytes as a full one, so a
 // tablet ends before it gets sparse; else a device that invents names would make it grow by the square.
 func (p *plan) cut(tablets []tablet, t *target, entries []entry) []tablet {
-	const cellsPerValue, spareCells = 4, 256
 	if len(p.marks) < len(t.columns) {
 		p.marks = make([]int32, len(t.columns))
 	}
@@ -41,7 +40,7 @@ func (p *plan) cut(tablets []tablet, t *target, entries []entry) []tablet {
 				p.use(entries[n].slots)
 				values += len(entries[n].tagSlots) + len(entries[n].slots)
 			}
-			if tab.rows > 0 && len(p.slots)-start > (cellsPerValue*values+spareCells)/(tab.rows+1) {
+			if tab.rows > 0 && sparse(tab.rows+1, len(p.slots)-start, values) {
 				break
 			}
 			tab.entries, tab.columns, tab.rows = entries[:n], p.slots[start:], tab.rows+1
@@ -52,6 +51,11 @@ func (p *plan) cut(tablets []tablet, t *target, entries []entry) []tablet {
 		tablets, entries = append(tablets, tab), entries[len(tab.entries):]
 	}
 	return tablets
+}
+
+func sparse(rows, columns, values int) bool {
+	const cellsPerValue, spareCells = 4, 128
+	return columns > (cellsPerValue*values+spareCells)/rows
 }
 
 // use appends those slots that the tablet in hand does not have yet.

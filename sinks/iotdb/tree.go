@@ -1,12 +1,12 @@
 package iotdb
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/record"
@@ -97,8 +97,9 @@ func (t *tree) describe(ctx context.Context, s *session, targets []*target) erro
 		doubtful []*target
 	)
 	for _, devices := range alike {
-		for group := range slices.Chunk(devices, max(1, queryCells/4/len(devices[0].columns))) {
-			queries = append(queries, typeQueries(group, func() { doubtful = append(doubtful, group...) })...)
+		for group := range slices.Chunk(devices, max(1, describedSeries/len(devices[0].columns))) {
+			doubt := sync.OnceFunc(func() { doubtful = append(doubtful, group...) })
+			queries = append(queries, typeQueries(group, doubt)...)
 		}
 	}
 	if err := s.ask(ctx, queries...); err != nil {
@@ -115,16 +116,20 @@ func (t *tree) describe(ctx context.Context, s *session, targets []*target) erro
 // schema. They call doubt if several devices have anything but the expected types.
 func typeQueries(devices []*target, doubt func()) (queries []query) {
 	from := joinMapped(devices, ",", func(t *target) string { return t.name })
-	for first := 0; first < len(devices[0].columns); first += queryColumns {
+	for first := 0; first < len(devices[0].columns); first += describedColumns {
 		var selected []string
-		columns := devices[0].columns[first:min(first+queryColumns, len(devices[0].columns))]
+		columns := devices[0].columns[first:min(first+describedColumns, len(devices[0].columns))]
 		for i, c := range columns {
 			selected = append(selected, quote("`", c.name)+" AS "+alias(i))
 		}
 		sql := fmt.Sprintf("SELECT %s FROM %s WHERE time<0 AND time>0 ALIGN BY DEVICE", strings.Join(selected, ","), from)
 		queries = append(queries, query{sql, func(a answer, refusal error) error {
-			if outcomeOf(refusal) == failed || len(a.Columns) != len(a.DataTypeList) {
-				return cmp.Or(refusal, errMalformed)
+			// Devices whose types differ are a misfit.
+			switch {
+			case refusal != nil && outcomeOf(refusal) != misfit:
+				return refusal
+			case len(a.Columns) != len(a.DataTypeList):
+				return errMalformed
 			}
 			expected := refusal == nil
 			for at, name := range a.Columns {
@@ -153,82 +158,4 @@ func alias(i int) string { return "c" + strconv.Itoa(i) }
 func unalias(name string, count int) (int, bool) {
 	i, err := strconv.Atoi(strings.TrimPrefix(name, "c"))
 	return i, err == nil && 0 <= i && i < count
-}
-
-// find asks for one bit a cell, in grids of many series by many times.
-func (t *tree) find(ctx context.Context, s *session, p *plan, found func(cell)) error {
-	var (
-		queries []query
-		g       grid
-	)
-	flush := func() {
-		if len(g.cells) > 0 {
-			queries = append(queries, g.query(found))
-		}
-		g = grid{}
-	}
-	for _, tab := range p.cutAll() {
-		if (len(g.cells)+len(tab.columns))*(len(g.times)+tab.rows) > queryCells {
-			flush()
-		}
-		series := tab.entries[0].place.series
-		levels, _ := t.levels(series)
-		for columns := range slices.Chunk(tab.columns, queryColumns) {
-			if len(g.cells)+len(columns) > queryColumns {
-				flush()
-			}
-			for _, e := range tab.entries {
-				g.times = append(g.times, e.time)
-			}
-			for _, i := range columns {
-				name := tab.target.columns[i].name
-				g.cells = append(g.cells, cell{series: series, column: name})
-				g.paths = append(g.paths, append(slices.Clip(levels), quote("`", name)))
-			}
-		}
-	}
-	flush()
-	return s.ask(ctx, queries...)
-}
-
-// A grid is some time series by some times.
-type grid struct {
-	cells []cell // Without a time.
-	paths [][]string
-	times []int64
-}
-
-func (g grid) query(found func(cell)) query {
-	shared := g.sharedLevels()
-	selected := make([]string, len(g.paths))
-	for i, path := range g.paths {
-		selected[i] = strings.Join(path[shared:], ".") + " IS NULL AS " + alias(i)
-	}
-	sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s", strings.Join(selected, ","), strings.Join(g.paths[0][:shared], "."), timeIn(g.times))
-	return query{sql, func(a answer, refusal error) error {
-		if refusal != nil {
-			return refusal
-		}
-		// A series that does not exist has no column in the answer.
-		return a.rows(func(time int64, isNull []any) {
-			for at, name := range a.Columns {
-				if i, ok := unalias(name, len(g.cells)); ok && isNull[at] == false {
-					found(cell{g.cells[i].series, g.cells[i].column, time})
-				}
-			}
-		})
-	}}
-}
-
-// sharedLevels counts the leading levels that go into FROM.
-func (g grid) sharedLevels() int {
-	shared := len(g.paths[0]) - 1
-	for _, path := range g.paths {
-		for i := 1; i < shared; i++ {
-			if i == len(path)-1 || path[i] != g.paths[0][i] {
-				shared = i
-			}
-		}
-	}
-	return shared
 }
