@@ -54,7 +54,7 @@ linters:
               desc: the command line imports the agent, not the reverse
         sinks:
           list-mode: lax
-          files: ["${base-path}/sinks/**", "!$test"]
+          files: ["${base-path}/sinks/**", "!$test", "!${base-path}/sinks/sinktest/**"]
           allow:
             - github.com/edgespool/edgespool/sinks
             - github.com/edgespool/edgespool/agent/record$
