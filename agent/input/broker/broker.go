@@ -1,0 +1,140 @@
+// Package broker is the input that is itself an MQTT broker.
+//
+// mochi speaks the protocol and keeps the subscriptions. Its hooks hand every message to us, because its
+// own delivery acknowledges before the sync, bounds queues by count and not by bytes, resends out of
+// order, and stalls a subscriber that fills its Receive Maximum. Its event loop is never started: it
+// copies every session and retained message each second.
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	mochi "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/access"
+)
+
+// receiveMaximum is the window of an MQTT 5 publisher.
+const receiveMaximum = 1000
+
+type broker struct {
+	options *Options
+	env     input.Env
+	tls     *tls.Config
+	guard   *access.Guard
+	server  *mochi.Server
+
+	plain, web net.Listener // web may be nil.
+	sockets    atomic.Int32
+	// largePackets is the memory that packets above smallPacket share while they are read.
+	largePackets *semaphore.Weighted
+
+	events   *events
+	sessions *sessions
+	retained *retained
+	// subscribed spares the search for subscribers until there has been one.
+	subscribed atomic.Bool
+}
+
+func newBroker(o *Options, env input.Env) (*broker, error) {
+	config, err := o.TLS.Server()
+	if err != nil {
+		return nil, err
+	}
+	capabilities := mochi.NewDefaultServerCapabilities()
+	capabilities.ReceiveMaximum = receiveMaximum
+	capabilities.MaximumClientWritesPending = 0
+	capabilities.TopicAliasMaximum = 0
+	capabilities.MaximumSessionExpiryInterval = uint32(maxSessionExpiry / time.Second)
+	capabilities.Compatibilities.NoInheritedPropertiesOnAck = true
+	b := &broker{
+		options: o, env: env, tls: config, guard: o.Access.Guard(),
+		// mochi logs whole packets, passwords included.
+		server:       mochi.New(&mochi.Options{Capabilities: capabilities, Logger: slog.New(slog.DiscardHandler), ClientNetReadBufferSize: 4 << 10}),
+		largePackets: semaphore.NewWeighted(maxPacket),
+		events:       &events{env: env, logged: map[string]time.Time{}},
+	}
+	b.sessions = newSessions(b)
+	b.retained = loadRetained(env.Intake, b.events)
+	return b, b.server.AddHook(&hooks{broker: b}, nil)
+}
+
+// Run implements input.Input.
+func (b *broker) Run(ctx context.Context) {
+	b.env.Log.Info("listening", "address", b.plain.Addr().String())
+	b.env.Intake.Report(nil)
+	var tasks sync.WaitGroup
+	if b.web != nil {
+		tasks.Go(func() { b.acceptWebSockets(ctx) })
+	}
+	b.accept(ctx)
+	tasks.Wait()
+	b.sessions.stop()
+}
+
+// publish retains a message and queues it for its subscribers.
+func (b *broker) publish(pk *packets.Packet, from string) {
+	var m *message
+	if pk.FixedHeader.Retain {
+		m = newMessage(pk)
+		b.retained.keep(m)
+	}
+	if !b.subscribed.Load() {
+		return
+	}
+	found := b.server.Topics.Subscribers(pk.TopicName)
+	if len(found.Shared) > 0 {
+		found.SelectShared()
+		found.MergeSharedSelected()
+	}
+	for id, sub := range found.Subscriptions {
+		s := b.sessions.find(id)
+		if s == nil || sub.NoLocal && id == from {
+			continue
+		}
+		if m == nil {
+			m = newMessage(pk)
+		}
+		b.deliver(s, newDelivery(m, sub, pk.FixedHeader.Retain && sub.RetainAsPublished))
+	}
+}
+
+func (b *broker) deliver(s *session, d delivery) {
+	if !s.outbox.add(d) {
+		b.events.note("deliveries_dropped", "a subscriber is too far behind and misses messages; the spool still gets them", "client", s.id)
+	}
+}
+
+// publishWill sends a will the way of any message. Nobody could resend it, so it does not wait for room.
+func (b *broker) publishWill(will *packets.Packet, from string) {
+	b.publish(will, from)
+	stream := b.env.Intake.Open(input.StreamOptions{})
+	defer stream.Close()
+	_, _ = stream.Submit(&input.Message{Topic: will.TopicName, Payload: will.Payload})
+}
+
+// events counts what goes wrong, and logs each kind once a minute at most.
+type events struct {
+	env    input.Env
+	mu     sync.Mutex
+	logged map[string]time.Time
+}
+
+func (e *events) note(event, text string, args ...any) {
+	e.env.Intake.Count(event)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if last, ok := e.logged[event]; !ok || time.Since(last) >= time.Minute {
+		e.logged[event] = time.Now()
+		e.env.Log.Warn(text, args...)
+	}
+}

@@ -1,0 +1,172 @@
+package broker
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	mochi "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/mqtt/ack"
+)
+
+// farewell is the time that a stop leaves for the last acknowledgements.
+const farewell = 500 * time.Millisecond
+
+// A conn is one client's connection. Its fields belong to the goroutine on which mochi reads and calls
+// the hooks, unless they are set before the session is shared.
+type conn struct {
+	*link
+	broker *broker
+	// running ends when the agent stops.
+	running context.Context
+	// gone is closed when the session has been let go.
+	gone chan struct{}
+
+	client  *mochi.Client
+	session *session
+	will    *packets.Packet
+	// replays are the subscriptions of the current SUBSCRIBE that are due retained messages.
+	replays []packets.Subscription
+
+	stream  input.Stream
+	message input.Message
+	acks    ack.Encoder
+	// refusing says that a message was not taken, so no later one may be acknowledged.
+	refusing bool
+	tasks    sync.WaitGroup
+}
+
+func connOf(cl *mochi.Client) *conn { return cl.Net.Conn.(*conn) }
+
+// serve runs a connection to its end.
+func (b *broker) serve(ctx context.Context, socket *socket, stream net.Conn) {
+	c := &conn{link: newLink(socket, stream, b.largePackets), broker: b, running: ctx, gone: make(chan struct{})}
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-c.alive.Done():
+		case <-time.After(farewell):
+			_ = c.Close()
+		}
+	})
+	defer stop()
+
+	c.explain(c.converse())
+	_ = c.Close()
+	_ = stream.Close()
+	c.release()
+	if c.stream != nil {
+		c.stream.Close()
+	}
+	if c.session != nil {
+		b.sessions.detach(c)
+	}
+	c.tasks.Wait()
+	close(c.gone)
+}
+
+func (c *conn) converse() (err error) {
+	defer func() {
+		// mochi's decoder indexes past the end of some truncated packets.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v", packets.ErrMalformedPacket, cause)
+		}
+	}()
+	if secured, ok := c.Conn.(*tls.Conn); ok {
+		if err := secured.Handshake(); err != nil {
+			c.broker.events.note("handshakes_failed", "a TLS handshake failed", "from", c.from(), "cause", err)
+			return nil
+		}
+	}
+	return c.broker.server.EstablishConnection("", c)
+}
+
+// explain logs the ends of a connection that its owner would want to know of.
+func (c *conn) explain(err error) {
+	code, isCode := errors.AsType[packets.Code](err)
+	switch {
+	case errors.Is(err, errTooLarge):
+		c.broker.events.note("packets_too_large", "a client was disconnected", "from", c.from(), "cause", err)
+	case isCode && code.Code >= packets.ErrUnspecifiedError.Code && code != packets.ErrBadUsernameOrPassword:
+		c.broker.events.note("protocol_errors", "a client was disconnected", "from", c.from(), "cause", err)
+	}
+}
+
+func (c *conn) from() string { return c.socket.RemoteAddr().String() }
+
+// start opens the way to the spool, once CONNACK has been sent.
+func (c *conn) start() {
+	properties := &c.client.Properties
+	var options input.StreamOptions
+	if sessionExpiry(c.client) > 0 || !properties.Clean {
+		// The publisher's own memory of the session counts: it outlasts a restart of the agent.
+		options.Session, options.Resumed = c.client.ID, !properties.Clean
+	}
+	if properties.ProtocolVersion == 5 {
+		options.Window = receiveMaximum
+	}
+	c.stream = c.broker.env.Intake.Open(options)
+	c.tasks.Go(c.acknowledge)
+	c.session.outbox.connect(c)
+}
+
+func (c *conn) acknowledge() {
+	var buffer []byte
+	ack.Relay(c.running, c.stream, func(ids []uint16) error {
+		buffer = c.acks.Append(buffer[:0], ids)
+		defer ack.Hurry(c.socket)
+		return c.writeAll(buffer)
+	})
+	c.sayGoodbye(packets.ErrServerShuttingDown)
+	// Closing with messages unread would reset the connection, and the last acknowledgements with it.
+	_ = c.socket.CloseWrite()
+}
+
+func (c *conn) sayGoodbye(reason packets.Code) {
+	if c.client.Properties.ProtocolVersion == 5 {
+		_ = c.writeAll([]byte{packets.Disconnect << 4, 2, reason.Code, 0})
+	}
+}
+
+// take passes a message to the subscribers and the spool, without waiting for the sync.
+func (c *conn) take(pk *packets.Packet) {
+	if c.refusing {
+		return
+	}
+	c.broker.publish(pk, c.client.ID)
+	if pk.FixedHeader.Qos == 2 {
+		c.acks.NoteQoS2(pk.PacketID)
+	}
+	c.message = input.Message{Topic: pk.TopicName, Payload: pk.Payload, WantsAck: pk.FixedHeader.Qos > 0, ID: pk.PacketID, Dup: pk.FixedHeader.Dup}
+	_, err := c.stream.Submit(&c.message)
+	for c.message.WantsAck && errors.Is(err, input.ErrBusy) && c.awaitRoom() {
+		_, err = c.stream.Submit(&c.message)
+	}
+	c.refusing = c.message.WantsAck && err != nil
+	c.message = input.Message{}
+}
+
+// awaitRoom returns false if the connection or the agent ends first. The client's pings lie unread
+// behind its messages meanwhile, so they are answered unseen; that also finds out a client that has left.
+func (c *conn) awaitRoom() bool {
+	interval := writeTime
+	if c.patience > 0 {
+		interval = min(interval, c.patience/4)
+	}
+	for c.running.Err() == nil && c.alive.Err() == nil {
+		ctx, cancel := context.WithTimeout(c.alive, interval)
+		err := c.broker.env.Intake.Ready(ctx)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			return err == nil
+		}
+		_ = c.writeAll([]byte{packets.Pingresp << 4, 0})
+	}
+	return false
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package ack
+
+import "syscall"
+
+// Hurry does nothing here: only Linux lets a program cut short a delayed TCP ACK.
+func Hurry(syscall.Conn) {}

@@ -1,0 +1,100 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// dialTimeout allows for a TLS handshake over a congested satellite or 2G link.
+const dialTimeout = 30 * time.Second
+
+var (
+	errLacks5     = errors.New("the broker does not speak MQTT 5")
+	errUnanswered = errors.New("no answer to CONNECT; check the port, and whether it wants TLS, a client certificate or WebSocket")
+)
+
+// A Dialer connects to one lasting session at one broker.
+type Dialer struct {
+	hello
+	endpoint endpoint
+	tls      *tls.Config
+	protocol string
+}
+
+// Broker is the broker's host and port. It holds no secret.
+func (d *Dialer) Broker() string { return d.endpoint.address() }
+
+// ClientID is the name of the session at the broker.
+func (d *Dialer) ClientID() string { return d.clientID }
+
+// Dial makes one attempt. Under protocol auto every attempt starts with MQTT 5, so an upgrade of the
+// broker is noticed.
+func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
+	if d.protocol == "3.1.1" {
+		return d.dial(ctx, mqtt311{})
+	}
+	conn, err := d.dial(ctx, mqtt5{})
+	switch {
+	case d.protocol == "5":
+		return conn, err
+	case errors.Is(err, errLacks5):
+		return d.dial(ctx, mqtt311{})
+	case !errors.Is(err, errUnanswered):
+		return conn, err
+	}
+	// Some old brokers just hang up on MQTT 5, but so does a proxy whose broker is restarting. It is
+	// evidence only if it happens again while a 3.1.1 connection stands.
+	old, err := d.dial(ctx, mqtt311{})
+	if err != nil {
+		return nil, err
+	}
+	if conn, err = d.dial(ctx, mqtt5{}); err != nil {
+		return old, nil
+	}
+	old.Close()
+	conn.Resumed = conn.Resumed && old.Resumed
+	return conn, nil
+}
+
+func (d *Dialer) dial(ctx context.Context, dialect dialect) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	socket, err := d.endpoint.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	stream, err := d.endpoint.layer(ctx, socket, d.tls)
+	if err != nil {
+		_ = socket.Close()
+		return nil, err
+	}
+	conn := newConn(socket, stream, dialect)
+	if err := conn.greet(d.hello); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// greet sends CONNECT and takes in the answer.
+func (c *Conn) greet(h hello) error {
+	c.keepAlive = dialTimeout
+	sent := time.Now()
+	err := c.send(c.dialect.connect(h))
+	var packet []byte
+	if err == nil {
+		packet, err = c.in.connack()
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", errUnanswered, err)
+	}
+	if c.Terms, err = c.dialect.connack(packet, h); err != nil {
+		return err
+	}
+	c.RoundTrip = time.Since(sent)
+	return nil
+}

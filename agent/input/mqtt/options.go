@@ -1,0 +1,48 @@
+// Package mqtt is the input that subscribes to a broker, with a lasting session at QoS 1.
+package mqtt
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/mqtt/client"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+// Options are the keys of an mqtt input.
+type Options struct {
+	Client     client.Options `yaml:",inline"`
+	ShareGroup string         `yaml:"share_group" help:"Agents with the same group share the messages between them."`
+}
+
+// NewOptions returns the defaults.
+func NewOptions() input.Options { return &Options{Client: client.DefaultOptions()} }
+
+// Validate implements input.Options.
+func (o *Options) Validate() error {
+	_, err := o.Client.Dialer("")
+	if strings.ContainsAny(o.ShareGroup, "/+#\x00") {
+		err = errors.Join(err, option.Faultf("share_group", "is one plain name, without /, + or #"))
+	}
+	return err
+}
+
+// Open implements input.Options.
+func (o *Options) Open(env input.Env) (input.Input, error) {
+	dialer, err := o.Client.Dialer(defaultClientID(env))
+	if err != nil {
+		return nil, err
+	}
+	env.Log = env.Log.With("broker", dialer.Broker())
+	session := dialer.ClientID() + "@" + dialer.Broker()
+	return &subscriber{env: env, dialer: dialer, session: session, subscriptions: newSubscriptions(env, session, o.ShareGroup)}, nil
+}
+
+// defaultClientID is 23 letters and digits, which every broker must accept.
+func defaultClientID(env input.Env) string {
+	sum := sha256.Sum256([]byte(env.AgentID + "\x00" + env.Name))
+	return "edgespool" + hex.EncodeToString(sum[:7])
+}

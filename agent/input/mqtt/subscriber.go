@@ -1,0 +1,135 @@
+package mqtt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/mqtt/ack"
+	"github.com/edgespool/edgespool/agent/input/mqtt/client"
+)
+
+const (
+	// A restarted Mosquitto queues only 1,000 messages for us, so the first tries are quick, and those
+	// that cost no more than a SYN stay frequent.
+	firstRetry   = 25 * time.Millisecond
+	cheapRetry   = 2 * time.Second
+	slowestRetry = 30 * time.Second
+	// steadyAfter is how long a connection must last for the next retries to be quick again. Two
+	// clients with one id would otherwise throw each other out at full speed.
+	steadyAfter = 5 * time.Second
+	// farewell is the time for the last acknowledgements and DISCONNECT.
+	farewell = 700 * time.Millisecond
+)
+
+var errRedeliver = errors.New("reconnecting for the messages that the spool could not take")
+
+// A subscriber is a running mqtt input.
+type subscriber struct {
+	env           input.Env
+	dialer        *client.Dialer
+	session       string
+	subscriptions *subscriptions
+}
+
+// Run implements input.Input.
+func (s *subscriber) Run(ctx context.Context) {
+	s.env.Intake.Report(fmt.Errorf("connecting to %s", s.dialer.Broker()))
+	retries := backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstRetry), backoff.WithMaxInterval(slowestRetry),
+		backoff.WithRandomizationFactor(0.2), backoff.WithMaxElapsedTime(0))
+	failing := false
+	for {
+		conn, err := s.dialer.Dial(ctx)
+		if err == nil {
+			connected := time.Now()
+			err, failing = s.serve(ctx, conn), false
+			if time.Since(connected) >= steadyAfter {
+				retries.Reset()
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		wait := retries.NextBackOff()
+		if errors.Is(err, client.ErrUnreachable) || errors.Is(err, errRedeliver) {
+			wait = min(wait, cheapRetry)
+		}
+		if !errors.Is(err, errRedeliver) {
+			s.env.Intake.Report(fmt.Errorf("not connected to %s: %w", s.dialer.Broker(), err))
+			if conn != nil {
+				s.env.Intake.Count("connections_lost")
+			}
+			if !failing {
+				s.env.Log.Warn("not connected; trying again", "cause", err)
+			}
+			failing = conn == nil
+		}
+		if !sleep(ctx, wait) {
+			return
+		}
+	}
+}
+
+// serve runs one connection to its end. Its stream and its acknowledgements end with it, so none can
+// reach a later connection, where the same packet id may mean another message.
+func (s *subscriber) serve(ctx context.Context, conn *client.Conn) error {
+	s.env.Log.Info("connected", "protocol", conn.Protocol, "client_id", s.dialer.ClientID(), "resumed", conn.Resumed)
+	s.subscriptions.connected(conn.Resumed)
+	stream := s.env.Intake.Open(input.StreamOptions{Session: s.session, Resumed: conn.Resumed, Window: conn.Window, RoundTrip: conn.RoundTrip})
+	ctx, leave := context.WithCancelCause(ctx)
+	ended := make(chan struct{})
+
+	var tasks sync.WaitGroup
+	tasks.Go(func() { s.subscriptions.maintain(ctx, conn) })
+	tasks.Go(func() {
+		ack.Relay(ctx, stream, conn.Acknowledge)
+		conn.Disconnect()
+	})
+	tasks.Go(func() {
+		<-ctx.Done()
+		select {
+		case <-ended:
+		case <-time.After(farewell):
+			conn.Close()
+		}
+	})
+
+	// Once one message is left with the broker, so are all later ones: acknowledgements go in order.
+	leaving := false
+	err := conn.Serve(func(p *client.Publish) {
+		if p.WantsAck && leaving {
+			return
+		}
+		s.subscriptions.disarmCopy(p)
+		if _, err := stream.Submit(&p.Message); err == nil || !p.WantsAck {
+			return
+		} else if errors.Is(err, input.ErrBusy) {
+			tasks.Go(func() {
+				if s.env.Intake.Ready(ctx) == nil {
+					leave(errRedeliver)
+				}
+			})
+		}
+		leaving = true
+	})
+	leave(err)
+	close(ended)
+	stream.Close()
+	tasks.Wait()
+	return context.Cause(ctx)
+}
+
+// sleep returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,126 @@
+package mqtt
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/mqtt/client"
+	"github.com/edgespool/edgespool/agent/input/mqtt/filter"
+)
+
+const (
+	sessionKey = "session"
+	// copyTopic is taken by no route, so the intake counts such a message and acknowledges it in its turn.
+	copyTopic = "$overlap-copy"
+	// maxHangUps is how many connections in a row may end while subscribing before widened filters are
+	// blamed: some brokers refuse a filter by hanging up.
+	maxHangUps = 3
+)
+
+// A savedSession is what the broker holds for us, as far as we know.
+type savedSession struct {
+	Name    string   `json:"name"`
+	Filters []string `json:"filters"`
+	// Copies maps a subscription's ID to the filters that deliver some of its messages too.
+	Copies map[int][]string `json:"copies,omitempty"`
+}
+
+// subscriptions keeps the broker's session in line with the routes. Only disarmCopy may be called
+// while another method runs.
+type subscriptions struct {
+	env     input.Env
+	session string
+	prefix  string
+	groups  []filter.Group
+	saved   savedSession
+	copies  atomic.Pointer[map[int][]string]
+	hangUps int
+}
+
+func newSubscriptions(env input.Env, session, shareGroup string) *subscriptions {
+	s := &subscriptions{env: env, session: session, groups: filter.Cover(env.Filters)}
+	if shareGroup != "" {
+		s.prefix = "$share/" + shareGroup + "/"
+	}
+	if json.Unmarshal(env.Intake.Load(sessionKey), &s.saved) != nil {
+		s.saved = savedSession{}
+	}
+	return s
+}
+
+func (s *subscriptions) connected(resumed bool) {
+	if resumed {
+		// Under another name this may still be the same session, reached by another port.
+		s.save(s.saved.Filters, s.saved.Copies)
+		return
+	}
+	if s.saved.Name == s.session {
+		s.env.Intake.Count("sessions_lost")
+		s.env.Log.Warn("the broker has lost our session, so messages sent meanwhile are missing; turn on its persistence")
+		s.env.Intake.Report(errors.New("the broker has lost our session; subscribing again"))
+	}
+	s.save(nil, nil)
+}
+
+func (s *subscriptions) save(filters []string, copies map[int][]string) {
+	s.saved = savedSession{s.session, slices.Compact(slices.Sorted(slices.Values(filters))), copies}
+	s.copies.Store(&copies)
+	if value, err := json.Marshal(s.saved); err == nil && !bytes.Equal(value, s.env.Intake.Load(sessionKey)) {
+		s.env.Intake.Store(sessionKey, value)
+	}
+}
+
+// disarmCopy empties a message that another subscription delivers too.
+func (s *subscriptions) disarmCopy(p *client.Publish) {
+	copies := *s.copies.Load()
+	if len(copies) == 0 {
+		return
+	}
+	if slices.ContainsFunc(copies[p.SubscriptionID()], func(f string) bool { return filter.Match(f, p.Topic) }) {
+		p.Topic, p.Payload = copyTopic, nil
+	}
+}
+
+// maintain subscribes, even in a resumed session, which a broker may have restored from an old
+// snapshot. It asks again for what was refused, until the connection or ctx ends.
+func (s *subscriptions) maintain(ctx context.Context, conn *client.Conn) {
+	retries := backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Second), backoff.WithMaxInterval(time.Minute), backoff.WithMaxElapsedTime(0))
+	granted := map[client.Subscription]client.Grant{}
+	reported := map[problem]bool{}
+	for {
+		r := &round{subscriptions: s, conn: conn, granted: granted, wanted: map[string]bool{}, copies: map[int][]string{}}
+		if r.run() != nil {
+			if ctx.Err() == nil || !errors.Is(context.Cause(ctx), errRedeliver) {
+				s.hangUps++
+			}
+			return
+		}
+		if s.hangUps < maxHangUps {
+			s.hangUps = 0
+		}
+		s.save(slices.Collect(maps.Keys(r.wanted)), r.copies)
+
+		var problems []error
+		for _, p := range r.problems {
+			problems = append(problems, errors.New(p.text))
+			if !reported[p] {
+				reported[p] = true
+				s.env.Intake.Count(p.event)
+				s.env.Log.Warn(p.text)
+			}
+		}
+		s.env.Intake.Report(errors.Join(problems...))
+		if !r.refused || !sleep(ctx, retries.NextBackOff()) {
+			return
+		}
+	}
+}
