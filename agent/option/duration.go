@@ -38,7 +38,7 @@ func parseDuration(text []byte) (int64, error) {
 			return 0, err
 		}
 		if t.unit == "M" && len(terms) == 1 {
-			return 0, fmt.Errorf("M may mean minutes or months; write %smin, or a number of days", t.number)
+			return 0, fmt.Errorf("a capital M may mean minutes or months; write %smin, or a number of days", t.number)
 		}
 		sum.Add(sum, t.times(int64(unit)))
 	}

@@ -68,7 +68,7 @@ func TestEverySampleDecodesAsExpected(t *testing.T) {
 		Expect                       []printedRecord
 		ExpectError                  bool `json:"expect_error"`
 	}
-	paths, _ := filepath.Glob("../../agent/format/*/testdata/*.jsonl")
+	paths, _ := filepath.Glob("testdata/samples/*.jsonl")
 	tested := map[string]bool{}
 	for _, path := range paths {
 		text, err := os.ReadFile(path)

@@ -1,0 +1,26 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestTheBuiltInConfigurationServesOnlyWithoutAnyFile(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	t.Setenv("EDGESPOOL_CONFIG", "")
+	if path := (configFlag{}).path(); path != "" {
+		t.Skipf("this machine has %s", path)
+	}
+	cfg, err := configFlag{}.load()
+	if err != nil || cfg.File != "" || string(cfg.Spool.Dir) != filepath.Join(dir, "data", "spool") || cfg.Sinks[0].Type != "file" {
+		t.Fatalf("%+v, %v", cfg, err)
+	}
+	if err := os.WriteFile("edgespool.yml", nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := (configFlag{}).load(); err == nil {
+		t.Error("an empty file was passed over for the built-in configuration")
+	}
+}
