@@ -38,7 +38,7 @@ type broker struct {
 	// largePackets is the memory that packets above smallPacket share while they are read.
 	largePackets *semaphore.Weighted
 
-	events   *events
+	events   events
 	sessions *sessions
 	retained *retained
 	// subscribed spares the search for subscribers until there has been one.
@@ -61,7 +61,7 @@ func newBroker(o *Options, env input.Env) (*broker, error) {
 		// mochi logs whole packets, passwords included.
 		server:       mochi.New(&mochi.Options{Capabilities: capabilities, Logger: slog.New(slog.DiscardHandler), ClientNetReadBufferSize: 4 << 10}),
 		largePackets: semaphore.NewWeighted(maxPacket),
-		events:       &events{env: env, logged: map[string]time.Time{}},
+		events:       events(env),
 	}
 	b.sessions = newSessions(b)
 	b.retained = loadRetained(env.Intake, b.events)
@@ -122,19 +122,10 @@ func (b *broker) publishWill(will *packets.Packet, from string) {
 	_, _ = stream.Submit(&input.Message{Topic: will.TopicName, Payload: will.Payload})
 }
 
-// events counts what goes wrong, and logs each kind once a minute at most.
-type events struct {
-	env    input.Env
-	mu     sync.Mutex
-	logged map[string]time.Time
-}
+// events counts and logs what goes wrong.
+type events input.Env
 
-func (e *events) note(event, text string, args ...any) {
-	e.env.Intake.Count(event)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if last, ok := e.logged[event]; !ok || time.Since(last) >= time.Minute {
-		e.logged[event] = time.Now()
-		e.env.Log.Warn(text, args...)
-	}
+func (e events) note(event, text string, args ...any) {
+	e.Intake.Count(event)
+	e.Log.Warn(text, args...)
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"strings"
 	"time"
@@ -39,8 +40,7 @@ func (*hooks) OnPacketRead(cl *mochi.Client, pk packets.Packet) (packets.Packet,
 	case packets.Publish:
 		// mochi would drop a message to $SYS unanswered, and its sender would wait for ever.
 		if !mochi.IsValidFilter(pk.TopicName, true) {
-			c.broker.events.note("protocol_errors", "a client was disconnected for publishing to a wildcard or to $SYS", "from", c.from())
-			return pk, packets.ErrRejectPacket
+			return pk, fmt.Errorf("%w: its topic has a wildcard or starts with $SYS", packets.ErrRejectPacket)
 		}
 	case packets.Disconnect:
 		if pk.FixedHeader.Remaining == 1 { // mochi does not decode a reason that stands alone.

@@ -10,7 +10,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/edgespool/edgespool/agent/input"
-	"github.com/edgespool/edgespool/agent/input/mqtt/filter"
+	"github.com/edgespool/edgespool/agent/topic"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 // retained holds the last retained message of each topic.
 type retained struct {
 	intake input.Intake
-	events *events
+	events events
 
 	mu            sync.Mutex
 	byTopic       map[string]retainedEntry
@@ -49,7 +49,7 @@ type savedForm struct {
 	Properties *packets.Properties `json:"properties,omitempty"`
 }
 
-func loadRetained(intake input.Intake, events *events) *retained {
+func loadRetained(intake input.Intake, events events) *retained {
 	r := &retained{intake: intake, events: events, byTopic: map[string]retainedEntry{}}
 	for _, key := range intake.Keys(retainedPrefix) {
 		value := intake.Load(key)
@@ -107,9 +107,9 @@ func (r *retained) encode(m *message) []byte {
 func (r *retained) hasRoom(m *message) bool {
 	if r.memory+m.memory > retainedMemory && time.Since(r.swept) >= time.Second {
 		r.swept = time.Now()
-		for topic, entry := range r.byTopic {
-			if entry.expired() && r.take(topic) {
-				r.intake.Store(retainedPrefix+topic, nil)
+		for _, entry := range r.byTopic {
+			if entry.expired() && r.take(entry.topic) {
+				r.intake.Store(retainedPrefix+entry.topic, nil)
 			}
 		}
 	}
@@ -122,10 +122,10 @@ func (r *retained) put(entry retainedEntry) {
 	r.saved += entry.saved
 }
 
-func (r *retained) take(topic string) (wasSaved bool) {
-	entry, ok := r.byTopic[topic]
+func (r *retained) take(name string) (wasSaved bool) {
+	entry, ok := r.byTopic[name]
 	if ok {
-		delete(r.byTopic, topic)
+		delete(r.byTopic, name)
 		r.memory -= entry.memory + deliveryOverhead
 		r.saved -= entry.saved
 	}
@@ -143,8 +143,8 @@ func (r *retained) each(f string, visit func(*message)) {
 		}
 		return
 	}
-	for topic, entry := range r.byTopic {
-		if filter.Match(f, topic) {
+	for _, entry := range r.byTopic {
+		if topic.Match(f, entry.topic) {
 			visit(entry.message)
 		}
 	}

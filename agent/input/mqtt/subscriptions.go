@@ -15,6 +15,7 @@ import (
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/mqtt/client"
 	"github.com/edgespool/edgespool/agent/input/mqtt/filter"
+	"github.com/edgespool/edgespool/agent/topic"
 )
 
 const (
@@ -85,7 +86,7 @@ func (s *subscriptions) disarmCopy(p *client.Publish) {
 	if len(copies) == 0 {
 		return
 	}
-	if slices.ContainsFunc(copies[p.SubscriptionID()], func(f string) bool { return filter.Match(f, p.Topic) }) {
+	if slices.ContainsFunc(copies[p.SubscriptionID()], func(f string) bool { return topic.Match(f, p.Topic) }) {
 		p.Topic, p.Payload = copyTopic, nil
 	}
 }
@@ -99,7 +100,7 @@ func (s *subscriptions) maintain(ctx context.Context, conn *client.Conn) {
 	for {
 		r := &round{subscriptions: s, conn: conn, granted: granted, wanted: map[string]bool{}, copies: map[int][]string{}}
 		if r.run() != nil {
-			if ctx.Err() == nil || !errors.Is(context.Cause(ctx), errRedeliver) {
+			if !errors.Is(context.Cause(ctx), errRedeliver) {
 				s.hangUps++
 			}
 			return
@@ -115,7 +116,7 @@ func (s *subscriptions) maintain(ctx context.Context, conn *client.Conn) {
 			if !reported[p] {
 				reported[p] = true
 				s.env.Intake.Count(p.event)
-				s.env.Log.Warn(p.text)
+				s.env.Log.Warn("a subscription is not as it should be", "reason", p.text)
 			}
 		}
 		s.env.Intake.Report(errors.Join(problems...))

@@ -2,8 +2,8 @@
 // what becomes of its messages.
 //
 // Paho's packet codecs spell the control packets, but its clients are not used: they allocate whatever
-// length a packet claims, and their goroutine hops and writes for each message cost several times the
-// CPU that the whole agent may spend on a small one. BenchmarkPaho in package mqtt measures that.
+// length a packet claims, and their goroutine hops and allocations alone cost the 5 µs of CPU that the
+// whole agent may spend on a small message. BenchmarkPaho in package mqtt measures that.
 package client
 
 import (

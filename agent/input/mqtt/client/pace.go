@@ -26,7 +26,7 @@ func (p *pacer) received() { p.widest = max(p.widest, p.unacked.Add(1)) }
 func (p *pacer) acknowledged(n int) { p.unacked.Add(-int32(n)) }
 
 func (p *pacer) shouldPause() bool {
-	return p.dense && (p.widest == 0 || p.widest >= roomyWindow && p.unacked.Load() < p.widest*3/4)
+	return p.dense && (p.widest == 0 || p.widest >= roomyWindow && p.unacked.Load() < max(p.widest, receiveMaximum)*3/4)
 }
 
 // noteRead is told of a read of n bytes that began at the given time.

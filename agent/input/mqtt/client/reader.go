@@ -39,7 +39,8 @@ type reader struct {
 	hasProperties bool
 	topics        map[string]string
 	topicBytes    int
-	payload       []byte
+	// properties and payload serve packets that are larger than the buffer.
+	properties, payload []byte
 }
 
 func newReader(r io.Reader, hasProperties bool) *reader {
@@ -103,7 +104,9 @@ func (r *reader) publish(h header, p *Publish) error {
 		return err
 	}
 
-	p.properties = append([]byte(nil), p.properties...) // The buffer is about to be overwritten.
+	// The buffer is about to be overwritten.
+	r.properties = append(r.properties[:0], p.properties...)
+	p.properties = r.properties
 	if _, err := r.buffer.Discard(payloadAt); err != nil {
 		return err
 	}

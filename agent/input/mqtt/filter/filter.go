@@ -1,16 +1,10 @@
-// Package filter compares MQTT topic filters with topics and with each other.
+// Package filter compares MQTT topic filters with each other.
 package filter
 
 import (
 	"slices"
 	"strings"
 )
-
-// Match says whether a broker sends topic to a subscriber of f.
-func Match(f, topic string) bool {
-	// A topic is a filter without wildcards.
-	return Overlap(f, topic)
-}
 
 // Overlap says whether some topic matches both filters.
 func Overlap(a, b string) bool {

@@ -1,0 +1,234 @@
+package mqtt
+
+import (
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	it "github.com/edgespool/edgespool/agent/input/inputtest"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+// A script is a broker that does what the test says, packet by packet.
+type script struct {
+	t        *testing.T
+	listener *net.TCPListener
+	in       *it.Intake
+	options  *Options
+}
+
+func newScript(t *testing.T, protocol string) *script {
+	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = l.Close() })
+	_ = l.SetDeadline(time.Now().Add(it.Patience))
+	s := &script{t, l, it.NewIntake(), optionsFor(l.Addr().String(), protocol)}
+	s.options.Client.KeepAlive = option.Duration(time.Hour)
+	return s
+}
+
+func (s *script) start(filters ...string) *it.Running {
+	return it.Start(s.t, s.options, s.in, filters...)
+}
+
+// accept waits for a CONNECT of this protocol level.
+func (s *script) accept(level byte) *it.Peer {
+	s.t.Helper()
+	conn, err := s.listener.Accept()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	p := it.NewPeer(s.t, conn)
+	if got := p.Expect(it.Connect)[6]; got != level {
+		s.t.Fatalf("protocol level %d, want %d", got, level)
+	}
+	return p
+}
+
+// welcome lets in an MQTT 5 client.
+func (s *script) welcome() *it.Peer {
+	s.t.Helper()
+	p := s.accept(5)
+	p.Send(it.Connack, "\x01\x00\x00")
+	return p
+}
+
+// answer expects an MQTT 5 SUBSCRIBE for filter, and returns its properties.
+func (s *script) answer(p *it.Peer, filter string, code byte) (properties string) {
+	s.t.Helper()
+	body := p.Expect(it.Subscribe)
+	properties, found := strings.CutSuffix(body[2:len(body)-1], it.Text(filter))
+	if !found {
+		s.t.Fatalf("got SUBSCRIBE %q, want %s", body, filter)
+	}
+	p.Send(it.Suback, body[:2], string([]byte{0, code}))
+	return properties
+}
+
+func (s *script) awaitProblem(text string) {
+	s.t.Helper()
+	it.Await(s.t, text, func() bool { return strings.Contains(s.in.Problem(), text) })
+}
+
+func sendQoS1(p *it.Peer, id int, topic string) {
+	p.Send(it.Publish|it.QoS1, it.Text(topic), it.Uint16(id), "\x00", "1")
+}
+
+// expectNothingSent proves by a round trip that the input has sent nothing else.
+func expectNothingSent(p *it.Peer) {
+	p.Send(it.Pubrel, it.Uint16(999))
+	p.ExpectID(it.Pubcomp, 999)
+}
+
+func TestAcknowledgementsFollowTheSyncAndPrecedeDisconnect(t *testing.T) {
+	s := newScript(t, "5")
+	running := s.start("a")
+	p := s.welcome()
+	s.answer(p, "a", 1)
+	s.in.Hold()
+	sendQoS1(p, 7, "a")
+	p.Send(it.Publish|it.QoS2, it.Text("a"), it.Uint16(8), "\x00", "1")
+	expectNothingSent(p)
+	s.in.Sync()
+	p.ExpectID(it.Puback, 7)
+	p.ExpectID(it.Pubrec, 8)
+
+	s.in.Hold()
+	sendQoS1(p, 9, "a")
+	s.in.AwaitMessages(t, 3)
+	running.Stop() // Returns although this broker never hangs up.
+	p.ExpectID(it.Puback, 9)
+	p.Expect(it.Disconnect)
+}
+
+func TestNoAcknowledgementReachesALaterConnection(t *testing.T) {
+	s := newScript(t, "5")
+	s.start("a")
+	p := s.welcome()
+	s.answer(p, "a", 1)
+	s.in.Hold()
+	sendQoS1(p, 1, "a")
+	s.in.AwaitMessages(t, 1)
+	_ = p.Close()
+
+	p = s.welcome()
+	s.answer(p, "a", 1)
+	s.in.Sync()
+	sendQoS1(p, 2, "a")
+	p.ExpectID(it.Puback, 2)
+}
+
+func TestAFullSpoolKeepsTheConnectionUntilThereIsRoom(t *testing.T) {
+	s := newScript(t, "5")
+	s.start("a")
+	p := s.welcome()
+	s.answer(p, "a", 1)
+	s.in.Hold()
+	sendQoS1(p, 1, "a")
+	s.in.AwaitMessages(t, 1)
+	s.in.SetBusy(true)
+	sendQoS1(p, 2, "a")
+	sendQoS1(p, 3, "a")
+	p.Send(it.Publish, it.Text("a"), "\x00", "1")
+	expectNothingSent(p)
+	if got := s.in.Refusals(); got != 2 {
+		t.Errorf("%d messages were offered, want the first with QoS 1 and the one with QoS 0", got)
+	}
+	s.in.Sync()
+	p.ExpectID(it.Puback, 1)
+	s.in.SetBusy(false)
+	p.Expect(it.Disconnect)
+	_ = p.Close()
+	s.answer(s.welcome(), "a", 1)
+	if s.in.Counted("connections_lost") != 0 {
+		t.Error("our own reconnect was counted as a fault")
+	}
+}
+
+func TestWeakAndRefusedFiltersAreReportedAndRetried(t *testing.T) {
+	s := newScript(t, "5")
+	s.start("a", "b")
+	p := s.welcome()
+	s.answer(p, "a", 0)
+	s.answer(p, "b", 0x87)
+	s.awaitProblem(`refuses the filter "b": not authorized`)
+	s.answer(p, "b", 1)
+	it.Await(t, "only the weak grant", func() bool {
+		return !strings.Contains(s.in.Problem(), "refuses") && strings.Contains(s.in.Problem(), `only QoS 0 for "a"`)
+	})
+	if s.in.Counted("filters_refused") != 1 || s.in.Counted("filters_at_qos0") != 1 {
+		t.Error("each should be counted once")
+	}
+}
+
+func TestARefusedWideningFallsBackWithoutDoubles(t *testing.T) {
+	s := newScript(t, "5")
+	s.start("a/+/c", "a/b/+")
+	p := s.welcome()
+	s.answer(p, "a/+/+", 0x87)
+	first, second := s.answer(p, "a/+/c", 1), s.answer(p, "a/b/+", 1)
+	if body := p.Expect(it.Unsubscribe); strings.HasSuffix(body, "a/+/+") {
+		p.Send(it.Unsuback, body[:2], "\x00\x11")
+	}
+	it.Await(t, "health", s.in.Healthy)
+	both := string([]byte{first[0] + second[0]}) + first[1:] + second[1:]
+	for i, m := range [][2]string{{"a/b/c", first}, {"a/b/c", second}, {"a/b/d", second}, {"a/b/c", both}} {
+		p.Send(it.Publish|it.QoS1, it.Text(m[0]), it.Uint16(i+1), m[1], "1")
+		p.ExpectID(it.Puback, i+1)
+	}
+	expectTopics(t, s.in, "a/b/c", copyTopic, "a/b/d", "a/b/c")
+}
+
+func TestABrokerThatHangsUpOnAWideningGetsTheRoutesOwnFilters(t *testing.T) {
+	s := newScript(t, "5")
+	s.start("a/+/c", "a/b/+")
+	for range maxHangUps {
+		p := s.welcome()
+		p.Expect(it.Subscribe)
+		_ = p.Close()
+	}
+	s.answer(s.welcome(), "a/+/c", 1)
+}
+
+func TestAutoFallsBackOnlyOnEvidence(t *testing.T) {
+	s := newScript(t, "auto")
+	s.start("a")
+	old := func() *it.Peer {
+		p := s.accept(4)
+		p.Send(it.Connack, "\x00\x00")
+		return p
+	}
+	s.accept(5).Send(it.Connack, "\x00\x88\x00") // Unavailable.
+
+	s.accept(5).Send(it.Connack, "\x00\x01") // Wrong version.
+	p := old()
+	p.Expect(it.Subscribe)
+	_ = p.Close()
+
+	_ = s.accept(5).Close() // An old broker that hangs up.
+	p = old()
+	_ = s.accept(5).Close()
+	p.Expect(it.Subscribe)
+	_ = p.Close()
+
+	_ = s.accept(5).Close() // A new one behind a proxy, restarting.
+	old()
+	s.answer(s.welcome(), "a", 1)
+	if streams := s.in.Streams(); streams[len(streams)-1].Resumed {
+		t.Error("the session that the trial connection made hides that the old one is lost")
+	}
+}
+
+func TestASilentBrokerIsPingedAndThenLeft(t *testing.T) {
+	s := newScript(t, "5")
+	s.start("a")
+	p := s.accept(5)
+	p.Send(it.Connack, "\x00\x00\x03\x13\x00\x01") // The broker sets a keep-alive of 1 s.
+	p.Expect(it.Subscribe)
+	p.Expect(it.Pingreq)
+	s.accept(5)
+	s.awaitProblem("silent")
+}
