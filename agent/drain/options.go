@@ -12,6 +12,11 @@ type Options struct {
 	Tail     option.Size `yaml:"tail" help:"How much delivered data to keep for a database that can forget what it confirmed."`
 }
 
+const (
+	freshFirst  = "fresh_first"
+	oldestFirst = "oldest_first"
+)
+
 // Only selects records. In a pattern, * stands for any text.
 type Only struct {
 	Measurement []string            `yaml:"measurement" help:"Patterns, one of which the measurement must match."`

@@ -182,3 +182,6 @@ func (v Value) AppendFloat(dst []byte) []byte {
 		}
 	}
 }
+
+// Zero returns the zero value of a kind. It is valid in every batch.
+func Zero(kind Kind) Value { return Value{kind: kind} }
