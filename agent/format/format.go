@@ -7,6 +7,7 @@ package format
 import (
 	"bytes"
 	"log/slog"
+	"time"
 )
 
 // Options are a format's own keys, which stand inline in the route. Each format's package has
@@ -37,6 +38,9 @@ type Message struct {
 	Payload []byte
 	// Received counts nanoseconds since 1970 UTC.
 	Received int64
+	// Precision is the unit of the payload's times, from a nanosecond to an hour, if the sender has
+	// named one outside the payload. Otherwise it is 0.
+	Precision time.Duration
 	// Replay marks a message that is decoded again later. It must change no decoder state.
 	Replay bool
 }

@@ -92,6 +92,8 @@ type Stream interface {
 type Message struct {
 	Topic   string
 	Payload []byte
+	// Precision is the unit of the payload's times if the sender names one, as InfluxDB clients do, or 0.
+	Precision time.Duration
 	// WantsAck says that the sender waits for an acknowledgement, as with QoS 1.
 	WantsAck bool
 	// ID is the MQTT packet identifier, or whatever the input wants back from Synced.
