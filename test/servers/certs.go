@@ -44,7 +44,7 @@ func NewCerts(t TB) *Certs {
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	})
-	dir := tempDir(t, "certs")
+	dir := TempDir(t, "certs")
 	c.CAFile, _ = writePEM(t, dir, "ca", c.ca)
 	c.ServerCertFile, c.ServerKeyFile = writePEM(t, dir, "server", c.server)
 	c.ClientCertFile, c.ClientKeyFile = writePEM(t, dir, "client", c.client)

@@ -16,12 +16,19 @@ var tempRoot = sync.OnceValues(func() (string, error) {
 	return dir, removeAtExit(dir)
 })
 
-// tempDir avoids testing.TB's own, whose names hold characters that servers' configuration files do not take.
-func tempDir(t TB, name string) string {
-	t.Helper()
+// ProcessDir makes a folder that lasts as long as this process. Only Linux removes it then.
+func ProcessDir(name string) (string, error) {
 	root, err := tempRoot()
-	must(t, err)
-	dir, err := os.MkdirTemp(root, name+"-")
+	if err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(root, name+"-")
+}
+
+// TempDir avoids testing.TB's own, whose names hold characters that servers' configuration files do not take.
+func TempDir(t TB, name string) string {
+	t.Helper()
+	dir, err := ProcessDir(name)
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir

@@ -27,7 +27,7 @@ type InfluxDB struct {
 // StartInfluxDB starts a server that lives until the test ends.
 func StartInfluxDB(t TB, opts InfluxDBOptions) *InfluxDB {
 	t.Helper()
-	program, dir := fetched(t, "influxdb", "influxd"), tempDir(t, "influxdb")
+	program, dir := fetched(t, "influxdb", "influxd"), TempDir(t, "influxdb")
 	db := &InfluxDB{Addr: FreeAddr(t)}
 	db.URL = "http://" + db.Addr
 

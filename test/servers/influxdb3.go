@@ -34,7 +34,7 @@ func StartInfluxDB3(t TB, opts InfluxDB3Options) *InfluxDB3 {
 	if !HaveInfluxDB3() {
 		unavailable(t, "influxdb3", "set "+influxDB3Variable+" to the absolute path of its binary")
 	}
-	dir := tempDir(t, "influxdb3")
+	dir := TempDir(t, "influxdb3")
 	db := &InfluxDB3{Addr: FreeAddr(t)}
 	db.URL, db.Token = "http://"+db.Addr, "apiv3_edgespool_test_token"
 

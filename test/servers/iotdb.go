@@ -35,7 +35,7 @@ type IoTDB struct {
 // SharedIoTDB unless the test needs options or stops the server.
 func StartIoTDB(t TB, opts IoTDBOptions) *IoTDB {
 	t.Helper()
-	java, dir := fetched(t, "iotdb", "java"), tempDir(t, "iotdb")
+	java, dir := fetched(t, "iotdb", "java"), TempDir(t, "iotdb")
 	port, seedPort := FreePort(t), FreePort(t)
 	db := &IoTDB{IoTDBClient: IoTDBClient{Addr: loopback(port), Username: "root", Password: "root"}}
 	db.URL = "iotdb://" + db.Addr

@@ -45,7 +45,7 @@ func StartMosquitto(t TB, opts MosquittoOptions) *Mosquitto {
 	if opts.WebSocket {
 		build = "mosquitto_ws"
 	}
-	program, dir := fetched(t, build, "mosquitto"), tempDir(t, "mosquitto")
+	program, dir := fetched(t, build, "mosquitto"), TempDir(t, "mosquitto")
 
 	// Started by root, it would otherwise become a user who cannot read its folder.
 	config := []string{"user root", "log_dest stderr", fmt.Sprint("allow_anonymous ", len(opts.Users) == 0)}

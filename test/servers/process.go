@@ -25,7 +25,7 @@ type process struct {
 	argv []string
 
 	cmd    *exec.Cmd
-	exited chan struct{}
+	exited <-chan struct{}
 }
 
 func newProcess(t TB, name, dir string, argv ...string) *process {
@@ -46,8 +46,17 @@ func (p *process) start() error {
 	defer func() { _ = log.Close() }()
 	cmd := exec.Command(p.argv[0], p.argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = p.dir, log, log, environment()
-	dieWithParent(cmd)
+	exited, err := StartChild(cmd)
+	if err != nil {
+		return fmt.Errorf("start %s: %w", p.name, err)
+	}
+	p.cmd, p.exited = cmd, exited
+	return nil
+}
 
+// StartChild starts a program that, on Linux, dies with this process. The channel closes once cmd.Wait has returned.
+func StartChild(cmd *exec.Cmd) (<-chan struct{}, error) {
+	dieWithParent(cmd)
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
 		// Linux sends the death signal when the starting thread ends, so that thread must outlive the child.
@@ -60,11 +69,7 @@ func (p *process) start() error {
 			_ = cmd.Wait()
 		}
 	}()
-	if err := <-started; err != nil {
-		return fmt.Errorf("start %s: %w", p.name, err)
-	}
-	p.cmd, p.exited = cmd, exited
-	return nil
+	return exited, <-started
 }
 
 // environment leaves out InfluxDB's variables, which could point a test's server at a developer's own data.
