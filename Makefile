@@ -55,5 +55,11 @@ cross-slim:
 	CGO_ENABLED=0 go vet -trimpath -tags slim ./...
 	$(GO_BUILD) -tags slim -o bin/slim/ ./cmd/edgespool
 
+# Compares with the Telegraf that TELEGRAF names. Narrow it with, for example: make bench BENCH_FLAGS='-sections flat -only wide'
+.PHONY: bench
+bench: build
+	@scripts/fetch-servers
+	go run ./test/bench $(BENCH_FLAGS)
+
 clean:
 	rm -rf bin

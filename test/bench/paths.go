@@ -1,0 +1,145 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+
+	"github.com/edgespool/edgespool/test/servers"
+)
+
+// A path is one way through the agent.
+type path struct {
+	name string
+	setup
+	// like names the path whose cost for each point this one should not exceed twice; it comes earlier.
+	like string
+	// share is the part of the workload's messages that the larger run sends, if not all.
+	share float64
+	// adjust completes the setup when the path is about to run.
+	adjust func(*scope, *setup)
+}
+
+const (
+	plainName = "JSON, 50 numbers"
+	smallName = "JSON, 14 numbers"
+	bareName  = "value"
+)
+
+// direct leaves Mosquitto out, which is slower than the agent.
+var direct = viaBroker(1, window)
+
+func allPaths(section *scope) []path {
+	plain := shape{fields: 50, value: shortDecimal}.workload("", 100, 30_000)
+	small := shape{fields: 14, value: shortDecimal}.workload("", 200, 60_000)
+	shaped := func(name string, h shape) path {
+		return path{name: name, like: plainName, setup: setup{work: h.workload("", plain.devices, plain.messages), input: direct}}
+	}
+	through := func(name string, input inputKind, share float64) path {
+		return path{name: "Input " + name, like: plainName, setup: setup{work: plain, input: input}, share: share}
+	}
+	into := func(name string, sink sinkKind, share float64) path {
+		return path{name: "Sink " + name, like: plainName, setup: setup{work: plain, input: direct, sink: sink}, share: share}
+	}
+	iotdb := sync.OnceValue(func() *servers.IoTDB { return servers.StartIoTDB(section, servers.IoTDBOptions{}) })
+	intoIoTDB := func(model string) path {
+		p := into("IoTDB 2.0.12, "+model+" model", nil, 0.5)
+		p.adjust = func(_ *scope, u *setup) { u.sink = toIoTDB(iotdb(), model) }
+		return p
+	}
+	return []path{
+		{name: plainName, setup: setup{work: plain, input: direct}},
+		{name: smallName, setup: setup{work: small, input: direct}},
+		{name: bareName, setup: setup{work: single, input: direct}},
+		{name: "JSON, wide", setup: setup{work: wide, input: direct}, share: 0.3},
+
+		{name: "Format tasmota", like: smallName, setup: setup{work: tasmota, input: direct}, share: 0.6},
+		{name: "Format edgebox", like: plainName, setup: setup{work: edgeBox, input: direct}, share: 0.5},
+
+		shaped("Floats of 17 digits", shape{fields: 50, value: longFloat}),
+		shaped("Strings", shape{fields: 50, value: word}),
+		shaped("Keys that come and go", shape{fields: 100, keys: aboutHalf, value: shortDecimal}),
+		shaped("Keys that change order", shape{fields: 50, keys: shuffled, value: shortDecimal}),
+		{name: "10,000 and 100,000 devices", like: smallName, setup: setup{work: shape{fields: 14, value: shortDecimal}.workload("", 10_000, 300_000), input: direct}},
+		{name: "Messages of 8 MiB", setup: setup{work: shape{fields: 370_000, value: shortDecimal}.workload("", 1, 10), input: direct}},
+
+		through("mqtt, 5", viaMosquitto(""), 1),
+		through("mqtt, 3.1.1 with a window of 20", viaMosquitto("protocol: 3.1.1", "max_inflight_messages 20"), 0.3),
+		through("broker, 200 connections", viaBroker(200, 20), 1),
+
+		into("influxdb 2, stand-in", toStandIn("version: 2, org: o, token: t"), 1),
+		into("influxdb 3, stand-in", toStandIn("version: 3"), 1),
+		into("influxdb, narrow", toStandIn("version: 1, layout: narrow"), 1),
+		into("InfluxDB 1.6.7", toInfluxDB, 0.5),
+		into("file, jsonl", toFile("jsonl"), 1),
+		into("file, influx", toFile("influx"), 1),
+		intoIoTDB("tree"),
+		intoIoTDB("table"),
+
+		{name: "386", like: plainName, setup: setup{work: plain, input: direct}, adjust: func(s *scope, u *setup) {
+			u.program = []string{s.built(s.agent386)}
+		}},
+		{name: "ARM under qemu, whose own cost is included", setup: setup{work: plain, input: direct}, share: 0.2, adjust: func(s *scope, u *setup) {
+			qemu, err := exec.LookPath("qemu-arm-static")
+			if err != nil {
+				s.Skipf("%v", err)
+			}
+			u.program = []string{qemu, s.built(s.agentARM)}
+		}},
+	}
+}
+
+func (s *scope) built(program string) string {
+	if _, err := os.Stat(program); err != nil {
+		s.Skipf("%s is missing; make cross builds it", program)
+	}
+	return program
+}
+
+// paths runs each path with its usual fleet, and with ten times the devices and messages.
+func paths(b *bench) {
+	type result struct {
+		path
+		small, large cost
+		ratio        float64
+	}
+	var results []result
+	b.within("paths", func(section *scope) {
+		costs := map[string]float64{}
+		for _, p := range allPaths(section) {
+			run := func(times int) (c cost) {
+				b.try(p.name, func(s *scope) {
+					if p.adjust != nil {
+						p.adjust(s, &p.setup)
+					}
+					count := b.scaled(int(float64(p.work.messages*times) * cmp.Or(p.share, 1) / 10))
+					c = s.start(p.setup).flood(p.work.generate(s, p.work.devices*times, count))
+				})
+				return c
+			}
+			r := result{path: p, small: run(1)}
+			if r.small.cpu == 0 {
+				continue
+			}
+			r.large = run(10)
+			if costs[p.name] = r.large.cpu; costs[p.like] > 0 {
+				r.ratio = r.large.cpu / costs[p.like]
+			}
+			results = append(results, r)
+		}
+	})
+	slices.SortStableFunc(results, func(x, y result) int { return cmp.Compare(y.ratio, x.ratio) })
+	t := newTable("Paths, the dearest first", "Path", "CPU ns a point", "at ten times", "Peak MiB", "at ten times", "Points/s at ten times", "CPU against its like (target: 2)")
+	for _, r := range results {
+		ratio := ""
+		if r.ratio > 0 {
+			ratio = figure(r.ratio) + " × " + r.like
+		}
+		t.add(r.name, r.small.cpu, r.large.cpu, r.small.peak, r.large.peak, r.large.rate, ratio)
+	}
+	t.print()
+}

@@ -1,0 +1,137 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const mebibyte = 1 << 20
+
+// A process is a running subject.
+type process struct {
+	*scope
+	cmd     *exec.Cmd
+	logPath string
+	exited  chan struct{}
+}
+
+func (s *scope) spawn(argv ...string) *process {
+	p := &process{scope: s, cmd: exec.Command(argv[0], argv[1:]...), logPath: filepath.Join(s.tempDir(), "log"), exited: make(chan struct{})}
+	log, err := os.Create(p.logPath)
+	s.must(err)
+	defer func() { _ = log.Close() }()
+	p.cmd.Stdout, p.cmd.Stderr = log, log
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	s.must(p.cmd.Start())
+	go func() {
+		_ = p.cmd.Wait()
+		close(p.exited)
+	}()
+	s.Cleanup(func() { p.end(syscall.SIGKILL) })
+	return p
+}
+
+func (p *process) end(signal os.Signal) {
+	_ = p.cmd.Process.Signal(signal)
+	<-p.exited
+}
+
+func (p *process) log() string {
+	text, _ := os.ReadFile(p.logPath)
+	return string(text[max(0, len(text)-2000):])
+}
+
+// profile records the process until the case ends, if profiles were asked for.
+func (p *process) profile() {
+	if p.profiles != "" {
+		file := filepath.Join(p.profiles, regexp.MustCompile(`\W+`).ReplaceAllString(p.name, "-")+".perf")
+		perf := p.spawn("perf", "record", "-g", "-o", file, "-p", strconv.Itoa(p.cmd.Process.Pid))
+		p.Cleanup(func() { perf.end(os.Interrupt) })
+		p.sleep(time.Second)
+	}
+}
+
+// await polls until progress reaches goal. It gives up if the process ends or progress stands still.
+func (p *process) await(what string, every time.Duration, goal int64, progress func() int64) {
+	var last int64
+	for moved := time.Now(); ; p.sleep(every) {
+		now := progress()
+		if now >= goal {
+			return
+		}
+		if now != last {
+			last, moved = now, time.Now()
+		}
+		select {
+		case <-p.exited:
+			p.Fatalf("the process ended (%v) before %s\n%s", p.cmd.ProcessState, what, p.log())
+		default:
+		}
+		if time.Since(moved) > patience {
+			p.Fatalf("stuck at %d of %d before %s\n%s", now, goal, what, p.log())
+		}
+	}
+}
+
+func (p *process) awaitTrue(what string, every time.Duration, holds func() bool) {
+	p.await(what, every, 1, func() int64 {
+		if holds() {
+			return 1
+		}
+		return 0
+	})
+}
+
+// cpu returns the user and system time of all threads, from the clock that clock_getcpuclockid(3) names.
+func (p *process) cpu() time.Duration {
+	const scheduled = 2
+	var t unix.Timespec
+	if err := unix.ClockGettime(int32(^p.cmd.Process.Pid<<3|scheduled), &t); err != nil {
+		p.Fatalf("the process has ended\n%s", p.log())
+	}
+	return time.Duration(t.Nano())
+}
+
+// peak returns the most memory that was ever resident, mapped files included, in MiB.
+func (p *process) peak() float64 {
+	peak, ok := residentPeak(p.cmd.Process.Pid)
+	if !ok {
+		p.Fatalf("the process has ended\n%s", p.log())
+	}
+	return peak
+}
+
+func residentPeak(pid int) (mib float64, ok bool) {
+	kib, err := strconv.ParseFloat(strings.TrimSuffix(procValue(fmt.Sprintf("/proc/%d/status", pid), "VmHWM"), " kB"), 64)
+	return kib / 1024, err == nil
+}
+
+// procValue returns the value of a "key: value" line.
+func procValue(path, key string) string {
+	text, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(text)) {
+		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == key {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
+
+func describeMachine() string {
+	load, _ := os.ReadFile("/proc/loadavg")
+	lastMinute, _, _ := strings.Cut(string(load), " ")
+	return fmt.Sprintf("%d cores (%s), %s, %s. Load average at the start: %s.",
+		runtime.NumCPU(), procValue("/proc/cpuinfo", "model name"), runtime.GOARCH, runtime.Version(), lastMinute)
+}
