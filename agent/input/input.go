@@ -72,6 +72,8 @@ type StreamOptions struct {
 	Window int
 	// RoundTrip is the delay of the link, if known.
 	RoundTrip time.Duration
+	// Device names the device that holds this connection, if it said so. It is connected until Close.
+	Device string
 }
 
 // A Stream carries messages in and acknowledgements out. One goroutine may call Submit while another
@@ -102,6 +104,15 @@ type Message struct {
 	Dup bool
 	// Retained says that a broker replays this message from its store, because of a subscription.
 	Retained bool
+	// Device names the sender, if the input knows it. It is set also where the stream has a Device.
+	Device string
+	// Urgent says that the sender may send nothing more until it has an answer. The message is
+	// committed at once, or refused with ErrBusy if commits are failing.
+	Urgent bool
+	// Key is what a sender repeats when it tries again. A message is a repeat if this input stored one
+	// with the same key, topic and payload within KeyLife. The key commits with its message.
+	Key     string
+	KeyLife time.Duration
 }
 
 var (
