@@ -1,0 +1,135 @@
+package script
+
+import (
+	"errors"
+	"fmt"
+	"runtime/metrics"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// DefaultTimeout leaves a slow, busy gateway a hundred times what a usual script takes.
+	DefaultTimeout = 500 * time.Millisecond
+	// MaxTimeout is the longest that a caller may allow.
+	MaxTimeout = 2 * time.Second
+	// MaxMemory bounds how far the heap may grow during a call.
+	MaxMemory = 32 << 20
+
+	watchEvery = 5 * time.Millisecond
+	// grace is how long a call gets to notice that it has been stopped.
+	grace = time.Second
+	// maxStuck bounds the calls that were given up and still run.
+	maxStuck = 2
+	// callsPerMachine bounds what a script can pile up on built-in objects, which outlast a call.
+	callsPerMachine = 1000
+)
+
+// A call that ran into a limit fails with an error that wraps one of these.
+var (
+	ErrTimeout = errors.New("the script ran out of time")
+	ErrMemory  = fmt.Errorf("the script needs more than %d MiB of memory", MaxMemory>>20)
+)
+
+// JSON is an argument that the script gets parsed.
+type JSON []byte
+
+// A Runner calls a program's main, for one goroutine at a time. It needs no closing.
+type Runner struct {
+	// Timeout bounds each call, and is itself at most MaxTimeout.
+	Timeout time.Duration
+
+	program *Program
+	machine *machine
+	watch   *time.Timer
+	stuck   atomic.Int32
+}
+
+// NewRunner returns a Runner. It takes next to no memory before its first call.
+func (p *Program) NewRunner(timeout time.Duration) *Runner {
+	return &Runner{Timeout: timeout, program: p}
+}
+
+// Call runs main and returns its result as JSON, which is valid until the next call. That differs from
+// JSON.stringify in three ways: undefined is null, a BigInt is a number, and what is not finite is nan.
+//
+// An argument is a string, bool, float64 or int64; a []byte, for a Uint8Array; JSON; or a []any or
+// map[string]any of these. The text of an error names the script's line after the first ": ".
+func (r *Runner) Call(args ...any) ([]byte, error) {
+	// A call that is given up must not share memory with the caller.
+	owned := own(args).([]any)
+	return r.run(func(m *machine) { m.call(owned) })
+}
+
+func (r *Runner) run(job func(*machine)) ([]byte, error) {
+	if r.stuck.Load() >= maxStuck {
+		return nil, fmt.Errorf("%w: earlier calls are still inside a built-in function", ErrTimeout)
+	}
+	m := r.machine
+	if m == nil || m.calls == callsPerMachine {
+		m = newMachine(r.program)
+	}
+	r.machine = nil
+	// The engine cannot be interrupted inside a built-in function, so the call runs where it can be left behind.
+	go func() { m.done <- m.run(job) }()
+	finished, err := r.await(m)
+	if finished {
+		if m.sound {
+			r.machine = m
+		}
+		return m.result(err)
+	}
+
+	m.vm.Interrupt(err)
+	r.watch.Reset(grace)
+	select {
+	case late := <-m.done:
+		return m.result(late)
+	case <-r.watch.C:
+	}
+	r.stuck.Add(1)
+	go func() {
+		<-m.done
+		r.stuck.Add(-1)
+	}()
+	return nil, fmt.Errorf("%w: inside a built-in function", err)
+}
+
+// await returns the call's own error, or else the limit that it has passed.
+func (r *Runner) await(m *machine) (finished bool, err error) {
+	if r.watch == nil {
+		r.watch = time.NewTimer(watchEvery)
+	}
+	defer r.watch.Stop()
+	var heap heapWatch
+	for spent, last := time.Duration(0), time.Now(); spent < min(r.Timeout, MaxTimeout); {
+		r.watch.Reset(watchEvery)
+		select {
+		case err := <-m.done:
+			return true, err
+		case <-r.watch.C:
+		}
+		// A long gap means that the whole process stood still, which is not the script's doing.
+		now := time.Now()
+		spent, last = spent+min(now.Sub(last), 10*watchEvery), now
+
+		if heap.outgrown() {
+			return false, ErrMemory
+		}
+	}
+	return false, ErrTimeout
+}
+
+// A heapWatch notices a call that takes too much memory. Go does not say who owns memory, but over so
+// short a time, growth on this scale is the script's. Garbage does not count: it looks at what the
+// collector last found alive, and by default that runs whenever the heap has doubled.
+type heapWatch struct{ start uint64 }
+
+func (w *heapWatch) outgrown() bool {
+	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	metrics.Read(samples)
+	if w.start == 0 {
+		w.start = samples[0].Value.Uint64()
+	}
+	return samples[1].Value.Uint64() > w.start+MaxMemory
+}
