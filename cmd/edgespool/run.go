@@ -9,6 +9,8 @@ import (
 	"github.com/edgespool/edgespool/agent"
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/logging"
+	"github.com/edgespool/edgespool/agent/memory"
+	"github.com/edgespool/edgespool/agent/option"
 )
 
 type runCommand struct {
@@ -43,6 +45,9 @@ func serve(ctx context.Context, cfg *config.Config, logs io.Writer, ready func()
 	// Libraries that use the standard loggers get the same limits.
 	slog.SetDefault(log)
 
+	if limit := memory.Tune(); limit > 0 {
+		log.Info("heeding the control group's memory limit", "limit", option.Size(limit))
+	}
 	if cfg.File == "" {
 		log.Warn("no configuration file found; using the built-in one", "looked_for", configName+", "+systemConfig(), "spool", cfg.Spool.Dir)
 	}
