@@ -6,7 +6,6 @@ package influxdb
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/sink"
+	"github.com/edgespool/edgespool/sinks/internal/web"
 	"github.com/edgespool/edgespool/sinks/lineproto"
 )
 
@@ -24,7 +24,7 @@ type database struct {
 	log     *slog.Logger
 	client  *client
 	packer  packer
-	link    link
+	link    web.Link
 	// widestTaken is the width of the widest record above usualColumns that InfluxDB 3 has stored.
 	widestTaken atomic.Int32
 }
@@ -36,26 +36,24 @@ func (o *Options) Open(env sink.Env) (sink.Sink, error) {
 		return nil, err
 	}
 	d := &database{version: o.Version, log: env.Log, client: client}
-	d.link.timeout = time.Duration(o.Timeout)
+	d.link.Timeout = time.Duration(o.Timeout)
 	d.packer.compress = o.Compression == "gzip"
 	d.packer.encoder.Dialect = lineproto.Dialect{Narrow: o.Layout == "narrow", SignedOnly: o.Version == 1, SharedColumns: o.Version == 3}
 	return d, nil
 }
 
-const maxInFlight = 8
-
 func (d *database) Traits() sink.Traits {
 	if d.version == 3 {
 		// It answers once a second, so what is in flight is what drains in a second.
-		return sink.Traits{InFlight: maxInFlight, BatchPoints: 50_000}
+		return sink.Traits{InFlight: web.MaxInFlight, BatchPoints: 50_000}
 	}
 	return sink.Traits{InFlight: 4, BatchPoints: 25_000}
 }
 
 func (d *database) Connect(ctx context.Context) error {
-	err := d.client.reach(ctx)
+	_, err := d.client.Reach(ctx, http.MethodGet, d.client.url("ping", nil), d.client.writeURL)
 	if err == nil {
-		d.link.reconnected()
+		d.link.Reconnected()
 	}
 	return err
 }
@@ -70,7 +68,7 @@ func (d *database) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	}
 	body := d.packer.pack(lines)
 	reply, result := d.send(ctx, lines, body)
-	if reply != nil && d.version == 1 && reply.status == http.StatusNotFound && strings.HasPrefix(reply.message, databaseMissing) {
+	if reply != nil && d.version == 1 && reply.Status == http.StatusNotFound && strings.HasPrefix(reply.message, databaseMissing) {
 		if err := d.client.createDatabase(ctx); err != nil {
 			return sink.Result{Err: fmt.Errorf("%w, and creating it failed: %w", result.Err, err)}
 		}
@@ -85,24 +83,18 @@ func (d *database) Write(ctx context.Context, batch *record.Batch) sink.Result {
 
 // send makes one request, and judges it as far as its status allows. The reply is nil if none came.
 func (d *database) send(ctx context.Context, lines lines, body body) (*reply, sink.Result) {
-	load := load{bytes: len(body.bytes), divisible: lines.batch.Len() > 1}
-	start := time.Now()
-	reply, err := d.client.write(ctx, body, d.link.patience(load))
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return nil, sink.Result{Err: err}
-	case err != nil && errors.As(err, new(brokenError)):
-		return nil, d.link.failed(load, err, errors.Is(err, errTimeout))
-	case err != nil:
-		return nil, sink.Result{Err: err}
-	case reply.status == http.StatusRequestTimeout:
-		return reply, d.link.failed(load, d.client.explain(reply), true)
+	load := web.Load{Bytes: len(body.bytes), Divisible: lines.batch.Len() > 1}
+	answer, result := d.link.Send(ctx, d.client.Client, load, func(timeout time.Duration) (*web.Reply, error) {
+		return d.client.write(ctx, body, timeout)
+	})
+	if answer == nil {
+		return nil, result
 	}
-	d.link.carried(load, time.Since(start))
-	if reply.status == http.StatusNoContent {
+	reply := parseReply(answer)
+	if reply.Status == http.StatusNoContent {
 		return reply, sink.Result{Verdict: sink.Written, Altered: body.altered}
 	}
-	return reply, sink.Result{Verdict: reply.verdict(), Err: d.client.explain(reply), After: reply.retryAfter(time.Now())}
+	return reply, sink.Result{Verdict: reply.verdict(), Err: d.client.explain(reply), After: reply.RetryAfter(time.Now())}
 }
 
 func (d *database) Close() error { return d.client.close() }

@@ -64,7 +64,7 @@ func (d *database) writeListing(ctx context.Context, all lines) sink.Result {
 	case found.complete:
 		result.Verdict, result.Err, result.Deferred = sink.Written, nil, found.deferred
 		if len(found.deferred) > 0 {
-			result.Err = errors.New(d.client.redact(found.deferral))
+			result.Err = errors.New(d.client.Redact(found.deferral))
 		}
 	case len(result.Refusals) > 0:
 		result.Verdict, result.Altered = sink.Refused, 0

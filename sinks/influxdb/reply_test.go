@@ -17,6 +17,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/record/recordtest"
 	"github.com/edgespool/edgespool/agent/sink"
+	"github.com/edgespool/edgespool/sinks/internal/web"
 	"github.com/edgespool/edgespool/test/standin"
 )
 
@@ -208,7 +209,7 @@ func FuzzRepliesNeverConfirmOrBlameBeyondTheBatch(f *testing.F) {
 	f.Add(`{"code":"x","message":"input field \"v\" on measurement \"m\" is type float, already exists as type string"}`)
 	all := lines{batch: recordtest.Batch(twoRows...)}
 	f.Fuzz(func(t *testing.T, body string) {
-		reply := parseReply(http.StatusBadRequest, nil, []byte(body))
+		reply := parseReply(&web.Reply{Status: http.StatusBadRequest, Body: []byte(body)})
 		result := new(database).judgeMessage(all, reply.message, sink.Result{Verdict: reply.verdict()})
 		if result.Verdict == sink.Written {
 			t.Error("a 400 from 1.x or 2.x confirmed a batch")

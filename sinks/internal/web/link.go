@@ -1,0 +1,100 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+// A Link decides what a request without an answer means, so that a slow or broken uplink still makes progress.
+//
+// Buffers on the way take a whole body at once, so the sender cannot see how much has arrived. Any body
+// above a packet's size may still have been on its way.
+type Link struct {
+	Timeout time.Duration
+
+	mu sync.Mutex
+	// stretch doubles the time-out so many times, for a large record that travels alone.
+	stretch int
+	// cut says that the link broke under a large body; cutBefore, that it has been restored since.
+	cut, cutBefore bool
+}
+
+const maxStretch = 5
+
+// A Load is the body of a request.
+type Load struct {
+	Bytes int
+	// Divisible says that it holds several records.
+	Divisible bool
+}
+
+func (l Load) large() bool { return l.Bytes > 1400 }
+
+// Send makes one request through do, with the time that its load deserves. If no verdict on the content
+// came, the reply is nil and the result says why.
+func (l *Link) Send(ctx context.Context, c *Client, load Load, do func(timeout time.Duration) (*Reply, error)) (*Reply, sink.Result) {
+	start := time.Now()
+	reply, err := do(l.patience(load))
+	switch {
+	case IsBroken(err) && ctx.Err() == nil:
+		return nil, l.failed(load, err, errors.Is(err, ErrTimeout))
+	case err != nil:
+		return nil, sink.Result{Err: err}
+	case reply.Status == http.StatusRequestTimeout:
+		return nil, l.failed(load, errors.New(c.Quote(reply.Status, string(reply.Body))), true)
+	}
+	l.carried(load, time.Since(start))
+	return reply, sink.Result{}
+}
+
+func (l *Link) patience(load Load) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if load.large() && !load.Divisible {
+		return l.Timeout << l.stretch
+	}
+	return l.Timeout
+}
+
+// failed judges a request that had a connection and got no answer.
+func (l *Link) failed(load Load, err error, timedOut bool) sink.Result {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case !load.large():
+	case !load.Divisible:
+		// TooLarge would blame the record for the link.
+		if timedOut {
+			l.stretch = min(l.stretch+1, maxStretch)
+		}
+	case timedOut || l.cutBefore:
+		return sink.Result{Verdict: sink.TooLarge, Err: fmt.Errorf("the link did not carry %d bytes: %w", load.Bytes, err)}
+	default:
+		l.cut = true
+	}
+	return sink.Result{Err: err}
+}
+
+func (l *Link) carried(load Load, took time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if load.large() {
+		l.cut, l.cutBefore = false, false
+		if took < l.Timeout/2 {
+			l.stretch = 0
+		}
+	}
+}
+
+// Reconnected notes that the server was reached again.
+func (l *Link) Reconnected() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.cutBefore = l.cut
+}
