@@ -33,6 +33,8 @@ type Options struct {
 	// Binary and Wrapper override the environment.
 	Binary  string
 	Wrapper []string
+	// RunWrapper is a further wrapper, around the running agent but not around other commands.
+	RunWrapper []string
 	// Env holds further variables, as NAME=value.
 	Env []string
 }
@@ -43,10 +45,10 @@ type Agent struct {
 	Dir        string
 	ConfigFile string
 
-	argv, env []string
-	log       logBuffer
-	cmd       *exec.Cmd
-	exited    <-chan struct{}
+	argv, runWrapper, env []string
+	log                   logBuffer
+	cmd                   *exec.Cmd
+	exited                <-chan struct{}
 	// logStart is where the present run's log begins.
 	logStart int
 }
@@ -65,7 +67,7 @@ func New(t servers.TB, opts Options) *Agent {
 	}
 	a := &Agent{
 		Dir: opts.Dir, ConfigFile: filepath.Join(opts.Dir, "edgespool.yaml"),
-		argv: append(slices.Clone(opts.Wrapper), opts.Binary), env: opts.Env,
+		argv: append(slices.Clone(opts.Wrapper), opts.Binary), runWrapper: opts.RunWrapper, env: opts.Env,
 	}
 	a.Configure(t, opts.Config)
 	t.Cleanup(a.Kill)
@@ -107,7 +109,7 @@ func (a *Agent) Launch(t servers.TB) {
 	if a.Running() {
 		t.Fatalf("the agent is already running")
 	}
-	cmd := a.Command("run", "-c", a.ConfigFile)
+	cmd := a.command(slices.Concat(a.runWrapper, a.argv, []string{"run", "-c", a.ConfigFile}))
 	cmd.Stdout, cmd.Stderr = &a.log, &a.log
 	a.logStart = len(a.Log())
 	exited, err := servers.StartChild(cmd)
@@ -183,7 +185,11 @@ func (a *Agent) Kill() {
 
 // Command prepares any command line. It finds the agent's configuration through EDGESPOOL_CONFIG.
 func (a *Agent) Command(args ...string) *exec.Cmd {
-	cmd := exec.Command(a.argv[0], slices.Concat(a.argv[1:], args)...)
+	return a.command(slices.Concat(a.argv, args))
+}
+
+func (a *Agent) command(argv []string) *exec.Cmd {
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = a.Dir
 	cmd.Env = slices.Concat(os.Environ(), []string{"EDGESPOOL_CONFIG=" + a.ConfigFile}, a.env)
 	return cmd

@@ -26,6 +26,7 @@ type Status struct {
 		Bytes, Cap int64
 		Full       bool
 		Error      string
+		Damage     []json.RawMessage
 	}
 	DeadLetters struct{ Waiting, Replayed, Purged, Dropped uint64 } `json:"dead_letters"`
 }
