@@ -122,6 +122,13 @@ func (b *Builder) fail(err error) {
 // Note counts something that the decoder did.
 func (b *Builder) Note(n Note) { b.outcome.Notes[n]++ }
 
+// LeaveOut says why a part of the message gives no field. The rest is stored, and the message becomes a dead letter too.
+func (b *Builder) LeaveOut(cause error) {
+	if b.outcome.Partial == nil {
+		b.outcome.Partial = cause
+	}
+}
+
 // Measurement names the record, unless the route does.
 func (b *Builder) Measurement(name []byte) { b.measurement = append(b.measurement[:0], name...) }
 

@@ -19,10 +19,12 @@ type Options interface {
 	Open(Env) (Decoder, error)
 }
 
-// Env is what the agent lends a decoder. The router leaves neither field nil.
+// Env is what the agent lends a decoder. The router leaves no field nil.
 type Env struct {
 	Log   *slog.Logger
 	State Store
+	// Shared is for what the decoders of one router have in common, under their format's name.
+	Shared map[string]any
 }
 
 // A Store keeps decoder state, which commits with the records. All routes share it.
@@ -43,6 +45,21 @@ type Message struct {
 	Precision time.Duration
 	// Replay marks a message that is decoded again later. It must change no decoder state.
 	Replay bool
+	// Origin is nil unless the message has just come in from an input.
+	Origin Origin
+}
+
+// An Origin is the input that a message came from. Its methods never wait, keep none of their arguments
+// but a payload, and take effect even if the message fails.
+type Origin interface {
+	// Publish queues a message at QoS 0 to the input's broker. It is false if that is not possible.
+	Publish(topic string, payload []byte) bool
+	// Count adds one to a named counter of the input.
+	Count(event string)
+	// Identify names the device that sent the message, for presence.
+	Identify(device []byte)
+	// Announce says that a device has come, and that its going will be announced too, or that it has gone.
+	Announce(device []byte, online bool)
 }
 
 // A Decoder reads one format, for one goroutine at a time.

@@ -40,6 +40,8 @@ type Env struct {
 	// Filters are the MQTT topic filters of the routes that apply to this input. They may overlap.
 	Filters []string
 	Intake  Intake
+	// Outbox has what the agent publishes through this input, if it is one that can.
+	Outbox *Outbox
 }
 
 // Intake is one input's way into the spool. It is safe for concurrent use.

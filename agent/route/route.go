@@ -60,8 +60,9 @@ func New(routes []Options, env Env) (*Router, error) {
 		env.State = memoryStore{}
 	}
 	r := &Router{log: env.Log}
+	shared := map[string]any{}
 	for _, options := range routes {
-		opened, err := open(options, env)
+		opened, err := open(options, env, shared)
 		if err != nil {
 			return nil, fmt.Errorf("route %q: %w", options.Topic, err)
 		}
@@ -70,7 +71,7 @@ func New(routes []Options, env Env) (*Router, error) {
 	return r, nil
 }
 
-func open(options Options, env Env) (*route, error) {
+func open(options Options, env Env, shared map[string]any) (*route, error) {
 	filter, rules, err := options.compile()
 	if err != nil {
 		return nil, err
@@ -78,7 +79,7 @@ func open(options Options, env Env) (*route, error) {
 	if options.Decoder == nil {
 		return nil, errors.New("it has no format")
 	}
-	decoder, err := options.Decoder.Open(format.Env{Log: env.Log.With("route", options.Topic), State: env.State})
+	decoder, err := options.Decoder.Open(format.Env{Log: env.Log.With("route", options.Topic), State: env.State, Shared: shared})
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/access"
+	"github.com/edgespool/edgespool/agent/input/mqtt/primary"
 )
 
 // receiveMaximum is the window of an MQTT 5 publisher.
@@ -41,6 +42,7 @@ type broker struct {
 	events   events
 	sessions *sessions
 	retained *retained
+	host     *primary.Host // Usually nil.
 	// subscribed spares the search for subscribers until there has been one.
 	subscribed atomic.Bool
 }
@@ -65,6 +67,8 @@ func newBroker(o *Options, env input.Env) (*broker, error) {
 	}
 	b.sessions = newSessions(b)
 	b.retained = loadRetained(env.Intake, b.events)
+	b.host = o.Host.Open(env.Intake)
+	env.Outbox.Accept()
 	return b, b.server.AddHook(&hooks{broker: b}, nil)
 }
 
@@ -73,6 +77,11 @@ func (b *broker) Run(ctx context.Context) {
 	b.env.Log.Info("listening", "address", b.plain.Addr().String())
 	b.env.Intake.Report(nil)
 	var tasks sync.WaitGroup
+	tasks.Go(func() { b.env.Outbox.Serve(ctx, b.publishOwn) })
+	if b.host != nil {
+		b.host.Renew() // No will is needed: nodes lose this broker when they lose the agent.
+		tasks.Go(func() { b.host.Announce(ctx, b.publishOwn) })
+	}
 	if b.web != nil {
 		tasks.Go(func() { b.acceptWebSockets(ctx) })
 	}

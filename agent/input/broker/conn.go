@@ -145,6 +145,7 @@ func (c *conn) take(pk *packets.Packet) {
 	}
 	c.message = input.Message{Topic: pk.TopicName, Payload: pk.Payload, WantsAck: pk.FixedHeader.Qos > 0, ID: pk.PacketID, Dup: pk.FixedHeader.Dup}
 	_, err := c.stream.Submit(&c.message)
+	c.broker.host.Observe(&c.message, errors.Is(err, input.ErrBusy))
 	for c.message.WantsAck && errors.Is(err, input.ErrBusy) && c.awaitRoom() {
 		_, err = c.stream.Submit(&c.message)
 	}

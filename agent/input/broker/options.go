@@ -5,16 +5,18 @@ import (
 
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/access"
+	"github.com/edgespool/edgespool/agent/input/mqtt/primary"
 	"github.com/edgespool/edgespool/agent/option"
 )
 
 // Options are the keys of a broker input.
 type Options struct {
-	Listen          string         `yaml:"listen" help:"Address for MQTT clients, such as :1883 for every interface."`
-	WebSocketListen string         `yaml:"websocket_listen" help:"Address for MQTT over WebSocket; none by default."`
-	TLS             option.TLS     `yaml:"tls" help:"Certificate and key. With them, both listeners speak only TLS."`
-	Access          access.Options `yaml:",inline"`
-	MaxClients      int            `yaml:"max_clients" help:"The most connections at once, and the most sessions kept for absent clients."`
+	Listen          string          `yaml:"listen" help:"Address for MQTT clients, such as :1883 for every interface."`
+	WebSocketListen string          `yaml:"websocket_listen" help:"Address for MQTT over WebSocket; none by default."`
+	TLS             option.TLS      `yaml:"tls" help:"Certificate and key. With them, both listeners speak only TLS."`
+	Access          access.Options  `yaml:",inline"`
+	MaxClients      int             `yaml:"max_clients" help:"The most connections at once, and the most sessions kept for absent clients."`
+	Host            primary.Options `yaml:",inline"`
 }
 
 // NewOptions returns the defaults.
@@ -23,7 +25,7 @@ func NewOptions() input.Options { return &Options{Listen: "127.0.0.1:1883", MaxC
 // Validate implements input.Options.
 func (o *Options) Validate() error {
 	_, err := o.TLS.Server()
-	faults := []error{err, o.Access.Validate(), o.Access.ValidateListen("listen", o.Listen)}
+	faults := []error{err, o.Host.Validate(), o.Access.Validate(), o.Access.ValidateListen("listen", o.Listen)}
 	if o.WebSocketListen != "" {
 		faults = append(faults, o.Access.ValidateListen("websocket_listen", o.WebSocketListen))
 	}

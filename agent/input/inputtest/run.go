@@ -19,6 +19,8 @@ type Running struct {
 	// Stop does as the agent does: it refuses messages, makes the last commit, and waits for Run to
 	// return. It is also called when the test ends.
 	Stop func()
+	// Outbox is what the input publishes from.
+	Outbox input.Outbox
 
 	mu  sync.Mutex
 	log strings.Builder
@@ -32,7 +34,7 @@ func Start(t testing.TB, options input.Options, in *Intake, filters ...string) *
 	}
 	r := &Running{}
 	in.update(func() { in.ended, in.reported, in.problem = false, false, nil })
-	opened, err := options.Open(input.Env{Name: "test", AgentID: "agent", Filters: filters, Intake: in, Log: slog.New(slog.NewTextHandler(r, nil))})
+	opened, err := options.Open(input.Env{Name: "test", AgentID: "agent", Filters: filters, Intake: in, Outbox: &r.Outbox, Log: slog.New(slog.NewTextHandler(r, nil))})
 	if err != nil {
 		t.Fatal(err)
 	}

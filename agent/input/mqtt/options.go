@@ -5,17 +5,20 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/mqtt/client"
+	"github.com/edgespool/edgespool/agent/input/mqtt/primary"
 	"github.com/edgespool/edgespool/agent/option"
 )
 
 // Options are the keys of an mqtt input.
 type Options struct {
-	Client     client.Options `yaml:",inline"`
-	ShareGroup string         `yaml:"share_group" help:"Agents with the same group share the messages between them."`
+	Client     client.Options  `yaml:",inline"`
+	ShareGroup string          `yaml:"share_group" help:"Agents with the same group share the messages between them."`
+	Host       primary.Options `yaml:",inline"`
 }
 
 // NewOptions returns the defaults.
@@ -27,7 +30,10 @@ func (o *Options) Validate() error {
 	if strings.ContainsAny(o.ShareGroup, "/+#\x00") {
 		err = errors.Join(err, option.Faultf("share_group", "is one plain name, without /, + or #"))
 	}
-	return err
+	if o.ShareGroup != "" && o.Host.ID != "" {
+		err = errors.Join(err, option.Faultf("sparkplug_host", "needs all of its nodes' messages, so it cannot be in a share_group"))
+	}
+	return errors.Join(err, o.Host.Validate())
 }
 
 // Open implements input.Options.
@@ -38,7 +44,12 @@ func (o *Options) Open(env input.Env) (input.Input, error) {
 	}
 	env.Log = env.Log.With("broker", dialer.Broker())
 	session := dialer.ClientID() + "@" + dialer.Broker()
-	return &subscriber{env: env, dialer: dialer, session: session, subscriptions: newSubscriptions(env, session, o.ShareGroup)}, nil
+	env.Outbox.Accept()
+	host := o.Host.Open(env.Intake)
+	if host != nil {
+		env.Filters = append(slices.Clone(env.Filters), host.Topic)
+	}
+	return &subscriber{env: env, host: host, dialer: dialer, session: session, subscriptions: newSubscriptions(env, session, o.ShareGroup)}, nil
 }
 
 // defaultClientID is 23 letters and digits, which every broker must accept.

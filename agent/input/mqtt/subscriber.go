@@ -12,6 +12,7 @@ import (
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/mqtt/ack"
 	"github.com/edgespool/edgespool/agent/input/mqtt/client"
+	"github.com/edgespool/edgespool/agent/input/mqtt/primary"
 )
 
 const (
@@ -35,6 +36,7 @@ type subscriber struct {
 	dialer        *client.Dialer
 	session       string
 	subscriptions *subscriptions
+	host          *primary.Host // Usually nil.
 }
 
 // Run implements input.Input.
@@ -44,6 +46,9 @@ func (s *subscriber) Run(ctx context.Context) {
 		backoff.WithRandomizationFactor(0.2), backoff.WithMaxElapsedTime(0))
 	failing := false
 	for {
+		if s.host != nil {
+			s.dialer.SetWill(s.host.Renew())
+		}
 		conn, err := s.dialer.Dial(ctx)
 		if err == nil {
 			connected := time.Now()
@@ -85,10 +90,15 @@ func (s *subscriber) serve(ctx context.Context, conn *client.Conn) error {
 	ended := make(chan struct{})
 
 	var tasks sync.WaitGroup
-	tasks.Go(func() { s.subscriptions.maintain(ctx, conn) })
+	startPublishing := sync.OnceFunc(func() { tasks.Go(func() { s.publish(ctx, conn) }) })
+	tasks.Go(func() { s.subscriptions.maintain(ctx, conn, startPublishing) })
 	tasks.Go(func() {
 		ack.Relay(ctx, stream, conn.Acknowledge)
-		conn.Disconnect()
+		if s.host != nil {
+			conn.Disconnect(s.host.State(false))
+		} else {
+			conn.Disconnect()
+		}
 	})
 	tasks.Go(func() {
 		<-ctx.Done()
@@ -106,9 +116,13 @@ func (s *subscriber) serve(ctx context.Context, conn *client.Conn) error {
 			return
 		}
 		s.subscriptions.disarmCopy(p)
-		if _, err := stream.Submit(&p.Message); err == nil || !p.WantsAck {
+		_, err := stream.Submit(&p.Message)
+		busy := errors.Is(err, input.ErrBusy)
+		s.host.Observe(&p.Message, busy)
+		if err == nil || !p.WantsAck {
 			return
-		} else if errors.Is(err, input.ErrBusy) {
+		}
+		if busy {
 			tasks.Go(func() {
 				if s.env.Intake.Ready(ctx) == nil {
 					leave(errRedeliver)

@@ -92,8 +92,9 @@ func (s *subscriptions) disarmCopy(p *client.Publish) {
 }
 
 // maintain subscribes, even in a resumed session, which a broker may have restored from an old
-// snapshot. It asks again for what was refused, until the connection or ctx ends.
-func (s *subscriptions) maintain(ctx context.Context, conn *client.Conn) {
+// snapshot. It asks again for what was refused, until the connection or ctx ends, and calls subscribed
+// after each round.
+func (s *subscriptions) maintain(ctx context.Context, conn *client.Conn, subscribed func()) {
 	retries := backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Second), backoff.WithMaxInterval(time.Minute), backoff.WithMaxElapsedTime(0))
 	granted := map[client.Subscription]client.Grant{}
 	reported := map[problem]bool{}
@@ -109,6 +110,7 @@ func (s *subscriptions) maintain(ctx context.Context, conn *client.Conn) {
 			s.hangUps = 0
 		}
 		s.save(slices.Collect(maps.Keys(r.wanted)), r.copies)
+		subscribed()
 
 		var problems []error
 		for _, p := range r.problems {

@@ -21,6 +21,7 @@ import (
 
 	v5 "github.com/eclipse/paho.golang/packets"
 
+	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/mqtt/ack"
 )
 
@@ -109,7 +110,7 @@ func (c *Conn) control(h header) error {
 		return fmt.Errorf("%w: %w", errHungUp, reason(body[0], (&v5.Disconnect{ReasonCode: body[0]}).Reason()))
 	case h.kind == v5.PUBREL && len(body) >= 2:
 		return c.write([]byte{v5.PUBCOMP << 4, 2, body[0], body[1]})
-	case (h.kind == v5.SUBACK || h.kind == v5.UNSUBACK) && len(body) >= 2:
+	case (h.kind == v5.SUBACK || h.kind == v5.UNSUBACK || h.kind == v5.PUBACK) && len(body) >= 2:
 		c.requests.answer(binary.BigEndian.Uint16(body), packet)
 		return nil
 	}
@@ -190,7 +191,16 @@ func (c *Conn) writeLocked(b []byte) error {
 
 // Disconnect asks the broker to close the connection, which ends Serve. Closing it ourselves with
 // messages unread would reset it, and the broker could lose our last acknowledgements.
-func (c *Conn) Disconnect() { _ = c.write([]byte{v5.DISCONNECT << 4, 0}) }
+//
+// A broker then discards the will, so last takes its place. Nobody waits for its acknowledgement.
+func (c *Conn) Disconnect(last ...input.Publication) {
+	var packets []io.WriterTo
+	for _, p := range last {
+		packetID, _ := c.requests.add()
+		packets = append(packets, c.dialect.publish(packetID, p))
+	}
+	_ = c.send(append(packets, bytes.NewReader([]byte{v5.DISCONNECT << 4, 0}))...)
+}
 
 // Close ends the connection at once.
 func (c *Conn) Close() { c.fail(net.ErrClosed) }

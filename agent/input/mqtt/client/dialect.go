@@ -10,14 +10,20 @@ import (
 
 	v5 "github.com/eclipse/paho.golang/packets"
 	v3 "github.com/eclipse/paho.mqtt.golang/packets"
+
+	"github.com/edgespool/edgespool/agent/input"
 )
 
 // receiveMaximum is the window that an MQTT 5 broker is asked for.
 const receiveMaximum = 1000
 
+// usualSendWindow is for a broker that states none.
+const usualSendWindow = 10
+
 type hello struct {
 	clientID, username, password string
 	keepAlive, sessionExpiry     time.Duration
+	will                         input.Publication // None if it has no topic.
 }
 
 // Terms are what a connection was granted.
@@ -35,6 +41,8 @@ type Terms struct {
 	RoundTrip       time.Duration
 
 	keepAlive time.Duration
+	// sendWindow is the most messages of ours that may be unacknowledged.
+	sendWindow int
 }
 
 // A Subscription asks for QoS 1.
@@ -74,6 +82,7 @@ type dialect interface {
 	subscribe(packetID uint16, s Subscription) io.WriterTo
 	suback(packet []byte) (codes []byte, err error)
 	unsubscribe(packetID uint16, filter string) io.WriterTo
+	publish(packetID uint16, p input.Publication) io.WriterTo
 }
 
 type mqtt5 struct{}
@@ -85,6 +94,8 @@ func (mqtt5) connect(h hello) io.WriterTo {
 		ClientID: h.clientID, KeepAlive: uint16(h.keepAlive / time.Second),
 		Username: h.username, UsernameFlag: h.username != "",
 		Password: []byte(h.password), PasswordFlag: h.password != "",
+		WillFlag: h.will.Topic != "", WillTopic: h.will.Topic, WillMessage: h.will.Payload, WillQOS: qos(h.will), WillRetain: h.will.Retain,
+		WillProperties: &v5.Properties{},
 		Properties: &v5.Properties{
 			SessionExpiryInterval: new(uint32(h.sessionExpiry / time.Second)),
 			ReceiveMaximum:        new(uint16(receiveMaximum)),
@@ -113,9 +124,12 @@ func (mqtt5) connack(packet []byte, asked hello) (Terms, error) {
 	}
 	p := answer.Properties
 	terms := Terms{
-		Protocol: "5", Resumed: answer.SessionPresent, Window: receiveMaximum, keepAlive: asked.keepAlive,
+		Protocol: "5", Resumed: answer.SessionPresent, Window: receiveMaximum, keepAlive: asked.keepAlive, sendWindow: usualSendWindow,
 		Fleeting:        p.SessionExpiryInterval != nil && *p.SessionExpiryInterval == 0,
 		SubscriptionIDs: p.SubIDAvailable == nil || *p.SubIDAvailable == 1,
+	}
+	if p.ReceiveMaximum != nil {
+		terms.sendWindow = int(*p.ReceiveMaximum)
 	}
 	if p.ServerKeepAlive != nil && *p.ServerKeepAlive > 0 {
 		terms.keepAlive = min(asked.keepAlive, time.Duration(*p.ServerKeepAlive)*time.Second)
@@ -146,6 +160,10 @@ func (mqtt5) unsubscribe(packetID uint16, filter string) io.WriterTo {
 	return &v5.Unsubscribe{PacketID: packetID, Topics: []string{filter}, Properties: &v5.Properties{}}
 }
 
+func (mqtt5) publish(packetID uint16, p input.Publication) io.WriterTo {
+	return &v5.Publish{PacketID: packetID, Topic: p.Topic, Payload: p.Payload, QoS: qos(p), Retain: p.Retain, Properties: &v5.Properties{}}
+}
+
 type mqtt311 struct{}
 
 // v3Packet lets paho's 3.1.1 packets be written like its MQTT 5 ones.
@@ -160,6 +178,7 @@ func (mqtt311) connect(h hello) io.WriterTo {
 		ClientIdentifier: h.clientID, Keepalive: uint16(h.keepAlive / time.Second),
 		Username: h.username, UsernameFlag: h.username != "",
 		Password: []byte(h.password), PasswordFlag: h.password != "",
+		WillFlag: h.will.Topic != "", WillTopic: h.will.Topic, WillMessage: h.will.Payload, WillQos: qos(h.will), WillRetain: h.will.Retain,
 	}}
 }
 
@@ -176,7 +195,7 @@ func (mqtt311) connack(packet []byte, asked hello) (Terms, error) {
 		}
 		return Terms{}, fmt.Errorf("the broker refused the connection: %w", cause)
 	}
-	return Terms{Protocol: "3.1.1", Resumed: answer.SessionPresent, keepAlive: asked.keepAlive}, nil
+	return Terms{Protocol: "3.1.1", Resumed: answer.SessionPresent, keepAlive: asked.keepAlive, sendWindow: usualSendWindow}, nil
 }
 
 func (mqtt311) subscribe(packetID uint16, s Subscription) io.WriterTo {
@@ -197,4 +216,9 @@ func (mqtt311) unsubscribe(packetID uint16, filter string) io.WriterTo {
 	packet := v3.NewControlPacket(v3.Unsubscribe).(*v3.UnsubscribePacket)
 	packet.MessageID, packet.Topics = packetID, []string{filter}
 	return v3Packet{packet}
+}
+
+func (mqtt311) publish(packetID uint16, p input.Publication) io.WriterTo {
+	header := v3.FixedHeader{MessageType: v3.Publish, Qos: qos(p), Retain: p.Retain}
+	return v3Packet{&v3.PublishPacket{FixedHeader: header, MessageID: packetID, TopicName: p.Topic, Payload: p.Payload}}
 }
