@@ -2,14 +2,19 @@ package client
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"time"
+
+	"github.com/edgespool/edgespool/agent/option"
 )
 
 // dialTimeout allows for a TLS handshake over a congested satellite or 2G link.
 const dialTimeout = 30 * time.Second
+
+// ErrUnreachable marks a failure to open a TCP connection.
+var ErrUnreachable = errors.New("the broker is unreachable")
 
 var (
 	errLacks5     = errors.New("the broker does not speak MQTT 5")
@@ -19,13 +24,12 @@ var (
 // A Dialer connects to one lasting session at one broker.
 type Dialer struct {
 	hello
-	endpoint endpoint
-	tls      *tls.Config
+	broker   option.Broker
 	protocol string
 }
 
 // Broker is the broker's host and port. It holds no secret.
-func (d *Dialer) Broker() string { return d.endpoint.address() }
+func (d *Dialer) Broker() string { return d.broker.Address }
 
 // ClientID is the name of the session at the broker.
 func (d *Dialer) ClientID() string { return d.clientID }
@@ -62,17 +66,17 @@ func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
 func (d *Dialer) dial(ctx context.Context, dialect dialect) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	socket, err := d.endpoint.dial(ctx)
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", d.broker.Address)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	stream, err := d.endpoint.layer(ctx, socket, d.tls)
+	stream, err := d.broker.Layer(ctx, socket)
 	if err != nil {
 		_ = socket.Close()
 		return nil, err
 	}
-	conn := newConn(socket, stream, dialect)
+	conn := newConn(socket.(*net.TCPConn), stream, dialect)
 	if err := conn.greet(d.hello); err != nil {
 		conn.Close()
 		return nil, err

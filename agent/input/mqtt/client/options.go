@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/edgespool/edgespool/agent/option"
 )
@@ -32,8 +30,6 @@ func DefaultOptions() Options {
 func (o Options) Dialer(defaultClientID string) (*Dialer, error) {
 	d := &Dialer{protocol: o.Protocol, hello: hello{
 		clientID:      cmp.Or(o.ClientID, defaultClientID),
-		username:      o.Username,
-		password:      string(o.Password),
 		keepAlive:     time.Duration(o.KeepAlive).Truncate(time.Second),
 		sessionExpiry: time.Duration(o.SessionExpiry).Truncate(time.Second),
 	}}
@@ -45,32 +41,12 @@ func (o Options) Dialer(defaultClientID string) (*Dialer, error) {
 	}
 
 	var err error
-	if d.endpoint, err = parseEndpoint(string(o.URL)); err != nil {
-		faults = append(faults, &option.Fault{Key: "url", Err: err})
-	} else {
-		user := d.endpoint.url.User
-		password, _ := user.Password()
-		check(user.Username() == "" || o.Username == "", "username", "is also in the url; give it once")
-		check(password == "" || o.Password == "", "password", "is also in the url; give it once")
-		d.username, d.password = cmp.Or(d.username, user.Username()), cmp.Or(d.password, password)
-		check(d.endpoint.tls || o.TLS == option.TLS{}, "tls", "has no effect on this url; start it with mqtts:// or wss://")
-		if d.tls, err = o.TLS.Client(); err != nil {
-			faults = append(faults, err)
-		} else if d.tls.ServerName == "" {
-			d.tls.ServerName = d.endpoint.url.Hostname()
-		}
-	}
-	const textRule = "must be UTF-8 text of at most 65,535 bytes"
-	check(isText(d.clientID), "client_id", textRule)
-	check(isText(d.username), "username", textRule)
-	check(len(d.password) <= math.MaxUint16, "password", "must be at most 65,535 bytes")
+	d.broker, err = option.ParseBroker(o.URL, o.Username, o.Password, o.TLS)
+	d.username, d.password, faults = d.broker.Username, d.broker.Password, append(faults, err)
+	check(option.IsMQTTText(d.clientID), "client_id", option.MQTTTextRule)
 	check(d.password == "" || d.username != "" || o.Protocol == "5", "password", "needs a username, unless protocol is 5")
 	check(d.keepAlive >= time.Second && d.keepAlive <= 18*time.Hour, "keep_alive", "must be from 1s to 18h")
 	check(d.sessionExpiry >= time.Second, "session_expiry", "must be at least 1s, or every broken connection would lose messages")
 	d.sessionExpiry = min(d.sessionExpiry, math.MaxUint32*time.Second)
 	return d, errors.Join(faults...)
-}
-
-func isText(s string) bool {
-	return len(s) <= math.MaxUint16 && utf8.ValidString(s) && !strings.Contains(s, "\x00")
 }

@@ -1,0 +1,145 @@
+package option
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/coder/websocket"
+)
+
+type transport struct {
+	port           string
+	tls, webSocket bool
+}
+
+func transportOf(scheme string) (transport, bool) {
+	switch scheme {
+	case "tcp", "mqtt":
+		return transport{port: "1883"}, true
+	case "ssl", "tls", "mqtts", "tcps", "mqtt+ssl":
+		return transport{port: "8883", tls: true}, true
+	case "ws":
+		return transport{port: "80", webSocket: true}, true
+	case "wss":
+		return transport{port: "443", tls: true, webSocket: true}, true
+	}
+	return transport{}, false
+}
+
+// A Broker says how to reach an MQTT broker and log in, for an input and a sink alike.
+type Broker struct {
+	// Address is the host and port. It holds no secret.
+	Address            string
+	Username, Password string
+
+	transport
+	url    *url.URL
+	config *tls.Config
+}
+
+// ParseBroker checks the keys url, username, password and tls, and reads their files. Its errors are Faults.
+func ParseBroker(address Secret, username string, password Secret, certificates TLS) (Broker, error) {
+	b, err := parseBrokerURL(string(address))
+	if err != nil {
+		return Broker{Username: username, Password: string(password)}, &Fault{Key: "url", Err: err}
+	}
+	var faults []error
+	check := func(ok bool, key, problem string) {
+		if !ok {
+			faults = append(faults, Faultf(key, "%s", problem))
+		}
+	}
+	inURL, _ := b.url.User.Password()
+	check(b.url.User.Username() == "" || username == "", "username", "is also in the url; give it once")
+	check(inURL == "" || password == "", "password", "is also in the url; give it once")
+	b.Username, b.Password = cmp.Or(username, b.url.User.Username()), cmp.Or(string(password), inURL)
+	check(b.tls || certificates == TLS{}, "tls", "has no effect on this url; start it with mqtts:// or wss://")
+	check(IsMQTTText(b.Username), "username", MQTTTextRule)
+	check(len(b.Password) <= math.MaxUint16, "password", "must be at most 65,535 bytes")
+	if b.config, err = certificates.Client(); err == nil && b.config.ServerName == "" {
+		b.config.ServerName = b.url.Hostname()
+	}
+	return b, errors.Join(append(faults, err)...)
+}
+
+// MQTTTextRule is the fault of a text for which IsMQTTText is false.
+const MQTTTextRule = "must be UTF-8 text of at most 65,535 bytes"
+
+// IsMQTTText reports whether a packet can carry s.
+func IsMQTTText(s string) bool {
+	return len(s) <= math.MaxUint16 && utf8.ValidString(s) && !strings.Contains(s, "\x00")
+}
+
+// parseBrokerURL quotes nothing in its errors, since any part of a mistyped URL may be the password.
+func parseBrokerURL(text string) (Broker, error) {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
+		text = "tcp://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Hostname() == "" || strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@") {
+		return Broker{}, errors.New("want a URL such as tcp://HOST:1883; a password with special characters belongs under the key password")
+	}
+	t, ok := transportOf(u.Scheme)
+	if !ok {
+		return Broker{}, errors.New("the scheme must be tcp, mqtt, ssl, tls, mqtts, ws or wss")
+	}
+	t.port = cmp.Or(u.Port(), t.port)
+	if port, err := strconv.ParseUint(t.port, 10, 16); err != nil || port == 0 {
+		return Broker{}, errors.New("the port must be from 1 to 65535")
+	}
+	if !t.webSocket && (strings.Trim(u.Path, "/") != "" || u.RawQuery != "") {
+		return Broker{}, errors.New("only a ws or wss URL has a path or a query; topics belong in the routes")
+	}
+	return Broker{Address: net.JoinHostPort(strings.ToLower(u.Hostname()), t.port), transport: t, url: u}, nil
+}
+
+// Layer puts TLS and WebSocket on a socket, as the scheme asks.
+func (b Broker) Layer(ctx context.Context, stream net.Conn) (net.Conn, error) {
+	if b.tls {
+		secured := tls.Client(stream, b.config)
+		if err := secured.HandshakeContext(ctx); err != nil {
+			return nil, fmt.Errorf("TLS handshake: %w", err)
+		}
+		stream = secured
+	}
+	if !b.webSocket {
+		return stream, nil
+	}
+	target := url.URL{Scheme: "ws", Host: b.url.Host, Path: cmp.Or(b.url.Path, "/mqtt"), RawPath: b.url.RawPath, RawQuery: b.url.RawQuery}
+	ws, _, err := websocket.Dial(ctx, target.String(), &websocket.DialOptions{ //nolint:bodyclose // Dial owns the body.
+		Subprotocols: []string{"mqtt"},
+		HTTPClient: &http.Client{
+			Transport:     &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return stream, nil }},
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	})
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err // The query may hold a token.
+	}
+	if err != nil {
+		return nil, fmt.Errorf("WebSocket handshake: %w", err)
+	}
+	return webSocket{websocket.NetConn(context.Background(), ws, websocket.MessageBinary), ws}, nil
+}
+
+// A webSocket closes without the closing handshake, which can take seconds.
+type webSocket struct {
+	net.Conn
+	ws *websocket.Conn
+}
+
+func (w webSocket) Close() error {
+	defer w.Conn.Close() // Stops its timers.
+	return w.ws.CloseNow()
+}
