@@ -45,6 +45,7 @@ var Kinds = []Kind{
 	{"tasmota", 20, 5 * time.Second, 30, newPlug},
 	{"edgebox", 2, time.Second, edgeBoxPoints, newEdgeBox},
 	{"json", 20, 5 * time.Second, 10, newRoomSensor},
+	{"sparkplug", 20, time.Second, edgeNodePoints, newEdgeNode},
 	{"tasmota-sensor", 200, 10 * time.Second, 30, newMeter},
 	{"wide", 15, time.Second, rackPoints, newRack},
 	{"single", 1000, time.Second, 10, newPoint},

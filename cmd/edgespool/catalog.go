@@ -9,6 +9,7 @@ import (
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/edgebox"
 	"github.com/edgespool/edgespool/agent/format/json"
+	"github.com/edgespool/edgespool/agent/format/sparkplug"
 	"github.com/edgespool/edgespool/agent/format/tasmota"
 	"github.com/edgespool/edgespool/agent/format/value"
 	"github.com/edgespool/edgespool/agent/input"
@@ -28,10 +29,11 @@ func catalog() config.Catalog {
 			"mqtt":   mqtt.NewOptions,
 		},
 		Formats: map[string]func() format.Options{
-			"edgebox": edgebox.NewOptions,
-			"json":    json.NewOptions,
-			"tasmota": tasmota.NewOptions,
-			"value":   value.NewOptions,
+			"edgebox":   edgebox.NewOptions,
+			"json":      json.NewOptions,
+			"sparkplug": sparkplug.NewOptions,
+			"tasmota":   tasmota.NewOptions,
+			"value":     value.NewOptions,
 		},
 		Sinks: map[string]func() sink.Options{
 			"file":     file.NewOptions,

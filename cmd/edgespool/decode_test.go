@@ -113,7 +113,7 @@ func TestEverySampleDecodesAsExpected(t *testing.T) {
 func TestSimulatedMessagesDecodeToTheirStatedPoints(t *testing.T) {
 	for kind, args := range map[string][]string{
 		"mixed": {"-c", "../../configs/quickstart.yaml"}, "tasmota": {"-f", "tasmota"}, "edgebox": {"-f", "edgebox"}, "json": {"-f", "json"},
-		"tasmota-sensor": {"-f", "tasmota"}, "wide": {"-f", "json"}, "single": {"-f", "value"},
+		"tasmota-sensor": {"-f", "tasmota"}, "wide": {"-f", "json"}, "single": {"-f", "value"}, "sparkplug": {"-f", "sparkplug"},
 	} {
 		fleet, err := simulate.NewFleet(kind, 3, 1)
 		if err != nil {
