@@ -24,7 +24,7 @@ func (w *writer) dataSet(key, fields []byte) {
 		return
 	}
 	w.b.OpenList(key)
-	for rows := (spb.Fields{Rest: fields}); w.err == nil && rows.Seek(spb.DataSetRows<<3|spb.Delimited); {
+	for rows := spb.Read(fields); w.err == nil && rows.Seek(spb.DataSetRows<<3|spb.Delimited); {
 		w.b.Open(nil)
 		w.err = w.row(rows.Data)
 		w.b.Close()
@@ -35,7 +35,7 @@ func (w *writer) dataSet(key, fields []byte) {
 func (w *writer) readColumns(fields []byte) error {
 	clear(w.columns)
 	w.columns = w.columns[:0]
-	f := spb.Fields{Rest: fields}
+	f := spb.Read(fields)
 	for f.Seek(spb.DataSetColumns<<3 | spb.Delimited) {
 		if len(w.columns) == maxColumns {
 			return errColumns
@@ -48,7 +48,7 @@ func (w *writer) readColumns(fields []byte) error {
 			untyped[0].datatype, untyped = spb.TypeOf(number), untyped[1:]
 		}
 	}
-	for f = (spb.Fields{Rest: fields}); f.Next(); {
+	for f = spb.Read(fields); f.Next(); {
 		switch f.Tag {
 		case spb.DataSetTypes<<3 | spb.Varint:
 			give(f.Bits)
@@ -70,10 +70,10 @@ func (w *writer) readColumns(fields []byte) error {
 }
 
 func (w *writer) row(fields []byte) error {
-	cells := spb.Fields{Rest: fields}
+	cells := spb.Read(fields)
 	for i := 0; cells.Seek(spb.RowElements<<3 | spb.Delimited); i++ {
 		var v value
-		f := spb.Fields{Rest: cells.Data}
+		f := spb.Read(cells.Data)
 		for f.Next() {
 			v.take(&f, 0)
 		}

@@ -21,7 +21,7 @@ type payload struct {
 }
 
 func readPayload(fields []byte) (payload, error) {
-	p, f := payload{fields: fields}, spb.Fields{Rest: fields}
+	p, f := payload{fields: fields}, spb.Read(fields)
 	for f.Next() {
 		switch f.Tag {
 		case spb.PayloadTimestamp<<3 | spb.Varint:
@@ -47,7 +47,7 @@ func (d *decoder) open(fields []byte) (payload, error) {
 		return outer, err
 	}
 	algorithm := []byte("DEFLATE")
-	for f := (spb.Fields{Rest: fields}); f.Seek(spb.PayloadMetrics<<3 | spb.Delimited); {
+	for f := spb.Read(fields); f.Seek(spb.PayloadMetrics<<3 | spb.Delimited); {
 		var m wireMetric
 		if !m.read(f.Data) {
 			return outer, errBroken
@@ -101,7 +101,7 @@ type wireMetric struct {
 }
 
 func (m *wireMetric) read(fields []byte) (ok bool) {
-	f := spb.Fields{Rest: fields}
+	f := spb.Read(fields)
 	for f.Next() {
 		switch f.Tag {
 		case spb.MetricName<<3 | spb.Delimited:
@@ -132,13 +132,13 @@ func (m *wireMetric) read(fields []byte) (ok bool) {
 
 // readQuality looks through a PropertySet, whose keys and values pair up by position.
 func (m *wireMetric) readQuality(set []byte) (ok bool) {
-	keys, values := spb.Fields{Rest: set}, spb.Fields{Rest: set}
+	keys, values := spb.Read(set), spb.Read(set)
 	for keys.Seek(spb.PropertyKeys<<3 | spb.Delimited) {
 		if !values.Seek(spb.PropertyValues<<3|spb.Delimited) || string(keys.Data) != "Quality" {
 			continue
 		}
 		var v value
-		f, null := spb.Fields{Rest: values.Data}, false
+		f, null := spb.Read(values.Data), false
 		for f.Next() {
 			if v.take(&f, spb.PropertyValue); f.Tag == spb.PropertyIsNull<<3|spb.Varint {
 				null = f.Bits != 0

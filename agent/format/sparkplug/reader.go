@@ -78,7 +78,11 @@ func (r *reader) readMetrics(fields, parent []byte, time uint64, depth int, mute
 		return errDepth
 	}
 	// Payloads and templates have their metrics under the same number.
-	for f := (spb.Fields{Rest: fields}); f.Seek(spb.PayloadMetrics<<3 | spb.Delimited); {
+	f := spb.Read(fields)
+	for f.Next() {
+		if f.Tag != spb.PayloadMetrics<<3|spb.Delimited {
+			continue
+		}
 		var m wireMetric
 		if !m.read(f.Data) {
 			return errBroken
@@ -165,7 +169,7 @@ func (r *reader) isProtocol(m *wireMetric) bool {
 }
 
 func isDefinition(template []byte) (is bool, err error) {
-	f := spb.Fields{Rest: template}
+	f := spb.Read(template)
 	for f.Seek(spb.TemplateIsDefinition<<3 | spb.Varint) {
 		is = f.Bits != 0
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"iter"
+	"math"
 
 	"github.com/edgespool/edgespool/agent/format/sparkplug/spb"
 	"github.com/edgespool/edgespool/agent/wire"
@@ -15,7 +16,7 @@ type table struct {
 	since int64
 	// declarations are in the stored form. The indexes are made when a message first needs them.
 	declarations []byte
-	aliases      [2]map[uint64]declared // Of top-level metrics, and of members.
+	aliases      *[2]aliasIndex // Of top-level metrics, and of members.
 	types        map[string]spb.Type
 }
 
@@ -79,25 +80,49 @@ func (t *table) byAlias(alias uint64, member bool) ([]byte, spb.Type) {
 	if t == nil {
 		return nil, spb.Unknown
 	}
-	if t.aliases[0] == nil {
-		t.indexAliases()
+	if t.aliases == nil {
+		t.aliases = &[2]aliasIndex{t.indexAliases(false), t.indexAliases(true)}
 	}
-	d := t.aliases[oneIf(member)][alias]
+	var d declared
+	if index := &t.aliases[oneIf(member)]; alias-index.first < uint64(len(index.dense)) {
+		d = index.dense[alias-index.first]
+	} else {
+		d = index.sparse[alias]
+	}
 	return t.name(d), d.datatype
 }
 
-func (t *table) indexAliases() {
-	t.aliases = [2]map[uint64]declared{{}, {}}
+// An aliasIndex is a slice if the aliases lie close together, as they nearly always do, and otherwise a map.
+type aliasIndex struct {
+	first  uint64
+	dense  []declared
+	sparse map[uint64]declared
+}
+
+func (t *table) indexAliases(members bool) aliasIndex {
+	aliases := map[uint64]declared{}
+	first, last := uint64(math.MaxUint64), uint64(0)
 	for d := range t.all() {
-		if !d.alias.known {
+		if !d.alias.known || d.member != members {
 			continue
 		}
-		aliases := t.aliases[oneIf(d.member)]
+		first, last = min(first, d.alias.number), max(last, d.alias.number)
 		if other, taken := aliases[d.alias.number]; taken && !bytes.Equal(t.name(other), t.name(d.declared)) {
 			d.declared = declared{}
 		}
 		aliases[d.alias.number] = d.declared
 	}
+	switch {
+	case len(aliases) == 0:
+		return aliasIndex{}
+	case last-first >= 4*uint64(len(aliases)):
+		return aliasIndex{sparse: aliases}
+	}
+	index := aliasIndex{first: first, dense: make([]declared, last-first+1)}
+	for alias, d := range aliases {
+		index.dense[alias-first] = d
+	}
+	return index
 }
 
 func (t *table) typeOf(name []byte) spb.Type {

@@ -4,7 +4,8 @@ import "google.golang.org/protobuf/encoding/protowire"
 
 // Fields reads the fields of one message in turn.
 type Fields struct {
-	Rest []byte
+	message []byte
+	at      int
 	// Broken says that Next has stopped at something that is no field.
 	Broken bool
 
@@ -14,6 +15,9 @@ type Fields struct {
 	Bits uint64
 	Data []byte
 }
+
+// Read returns the fields of a message, before the first.
+func Read(message []byte) Fields { return Fields{message: message} }
 
 // The wire types, which a Tag has in its lowest three bits. A field of another wire type than its
 // schema's counts as unknown, as in every protobuf library.
@@ -26,9 +30,20 @@ const (
 
 // Next moves to the next field, if there is one.
 func (f *Fields) Next() bool {
-	b := f.Rest
+	b := f.message[f.at:]
 	if len(b) == 0 {
 		return false
+	}
+	// Most fields are a byte of tag and a byte of value or length, and protowire's calls are not inlined.
+	if len(b) >= 2 && b[0]|b[1] < 0x80 && b[0] >= 1<<3 {
+		switch tag, next := uint64(b[0]), int(b[1]); {
+		case tag&7 == Varint:
+			f.Tag, f.Bits, f.at = tag, uint64(next), f.at+2
+			return true
+		case tag&7 == Delimited && next <= len(b)-2:
+			f.Tag, f.Data, f.at = tag, b[2:2+next], f.at+2+next
+			return true
+		}
 	}
 	tag, n := uint64(b[0]), 1
 	if tag >= 0x80 {
@@ -55,12 +70,12 @@ func (f *Fields) Next() bool {
 	if n < 0 {
 		return f.fail()
 	}
-	f.Rest = b[n:]
+	f.at = len(f.message) - len(b) + n
 	return true
 }
 
 func (f *Fields) fail() bool {
-	f.Rest, f.Broken = nil, true
+	f.at, f.Broken = len(f.message), true
 	return false
 }
 
