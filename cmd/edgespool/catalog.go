@@ -14,7 +14,11 @@ import (
 	"github.com/edgespool/edgespool/agent/format/value"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/broker"
+	"github.com/edgespool/edgespool/agent/input/coap"
+	"github.com/edgespool/edgespool/agent/input/http"
 	"github.com/edgespool/edgespool/agent/input/mqtt"
+	"github.com/edgespool/edgespool/agent/input/tcp"
+	"github.com/edgespool/edgespool/agent/input/websocket"
 	"github.com/edgespool/edgespool/agent/sink"
 	"github.com/edgespool/edgespool/sinks/file"
 	"github.com/edgespool/edgespool/sinks/influxdb"
@@ -25,8 +29,12 @@ import (
 func catalog() config.Catalog {
 	return config.Catalog{
 		Inputs: map[string]func() input.Options{
-			"broker": broker.NewOptions,
-			"mqtt":   mqtt.NewOptions,
+			"broker":    broker.NewOptions,
+			"coap":      coap.NewOptions,
+			"http":      http.NewOptions,
+			"mqtt":      mqtt.NewOptions,
+			"tcp":       tcp.NewOptions,
+			"websocket": websocket.NewOptions,
 		},
 		Formats: map[string]func() format.Options{
 			"edgebox":   edgebox.NewOptions,

@@ -23,22 +23,29 @@ type Options struct {
 func (o Options) Validate() error {
 	var faults []error
 	for name, password := range o.Users {
-		key := "users." + name
-		switch {
-		case name == "":
+		if name == "" {
 			faults = append(faults, option.Faultf("users", "a user needs a name"))
-		case password == "":
-			faults = append(faults, option.Faultf(key, "the password is empty"))
-		case isHash(password):
-			const hashLength = 60
-			if _, err := bcrypt.Cost([]byte(password)); err != nil || len(password) != hashLength {
-				faults = append(faults, option.Faultf(key, "starts like a bcrypt hash, but is not a whole one"))
-			}
-		case hasPrefix(password, "$6$", "$7$", "$argon2"):
-			faults = append(faults, option.Faultf(key, "is a kind of hash that is not supported; give a bcrypt hash or the password"))
+			continue
 		}
+		faults = append(faults, ValidatePassword("users."+name, password))
 	}
 	return errors.Join(faults...)
+}
+
+// ValidatePassword checks the password or hash under key.
+func ValidatePassword(key string, password option.Secret) error {
+	switch {
+	case password == "":
+		return option.Faultf(key, "the password is empty")
+	case IsHash(password):
+		const hashLength = 60
+		if _, err := bcrypt.Cost([]byte(password)); err != nil || len(password) != hashLength {
+			return option.Faultf(key, "starts like a bcrypt hash, but is not a whole one")
+		}
+	case hasPrefix(password, "$6$", "$7$", "$argon2"):
+		return option.Faultf(key, "is a kind of hash that is not supported; give a bcrypt hash or the password")
+	}
+	return nil
 }
 
 // ValidateListen checks the address under key. Other machines may reach it only if Options say who.
@@ -65,7 +72,8 @@ func IsLoopback(host string) bool {
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-func isHash(password option.Secret) bool { return hasPrefix(password, "$2a$", "$2b$", "$2y$") }
+// IsHash says whether a password is given as its bcrypt hash.
+func IsHash(password option.Secret) bool { return hasPrefix(password, "$2a$", "$2b$", "$2y$") }
 
 func hasPrefix(password option.Secret, prefixes ...string) bool {
 	for _, prefix := range prefixes {

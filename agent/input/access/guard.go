@@ -70,7 +70,7 @@ func (o Options) Guard() *Guard {
 		accounts: map[string]*account{}, wrong: map[guesser]guesses{},
 	}
 	for name, password := range o.Users {
-		if isHash(password) {
+		if IsHash(password) {
 			g.accounts[name] = &account{hash: []byte(password)}
 			g.nobody.hash = []byte(password)
 		} else {

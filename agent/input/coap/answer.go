@@ -1,0 +1,149 @@
+package coap
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/plgd-dev/go-coap/v3/message"
+	"github.com/plgd-dev/go-coap/v3/message/codes"
+
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/listener"
+)
+
+const (
+	// go-iot-platform's devices log in at one path and send to the other.
+	loginPath    = "/auth"
+	platformPath = "/data"
+	// keyLife is MAX_TRANSMIT_WAIT, after which a client has given up. Any longer would only mistake more
+	// readings for repeats, from sensors that count their ids anew each time they wake.
+	keyLife = 93 * time.Second
+)
+
+// An exchange is a peer's latest request.
+type exchange struct {
+	id   int32
+	hash uint64
+	at   time.Time
+	// answer is kept for a block, which cannot be handled twice.
+	answer []byte
+}
+
+// answer handles a datagram and returns the one to send back, or nil.
+func (s *server) answer(ctx context.Context, p *peer, datagram []byte) []byte {
+	r, reject := parse(datagram)
+	if reject {
+		return reset(datagram)
+	} else if r == nil {
+		return nil
+	}
+	this := exchange{id: r.MessageID, hash: xxhash.Sum64(datagram), at: time.Now()}
+	if this.id == p.last.id {
+		if this.hash != p.last.hash {
+			p.reusesIDs = true
+		} else if p.last.answer != nil && this.at.Sub(p.last.at) < keyLife {
+			return p.last.answer
+		}
+	}
+	p.last = this
+
+	code, refusal := s.handle(ctx, p, r)
+	switch {
+	case refusal != nil:
+		s.Refused(p.address, refusal)
+		return r.refuse(refusal, uint32(s.Options.MaxMessage))
+	case r.inBlocks:
+		answer := r.reply(code, "", number(message.Block1, uint32(r.block)))
+		if r.partial() {
+			p.last.answer = answer
+		}
+		return answer
+	case code == codes.Content:
+		return r.reply(code, "ok", number(message.ContentFormat, uint32(message.TextPlain)))
+	}
+	return r.reply(code, "")
+}
+
+func (s *server) handle(ctx context.Context, p *peer, r *request) (codes.Code, *listener.Refusal) {
+	if refusal := r.check(); refusal != nil {
+		return 0, refusal
+	}
+	if r.path == loginPath {
+		return codes.Content, s.logIn(ctx, p, r)
+	}
+	sender, refusal := s.identify(ctx, p, r.credentials)
+	if refusal != nil {
+		return 0, refusal
+	}
+	code, path := codes.Changed, r.path
+	if path == platformPath {
+		code, path = codes.Content, ""
+	}
+	m := input.Message{Device: sender.Device, Payload: r.Payload, WantsAck: r.Type == message.Confirmable || r.wants(code)}
+	if m.Topic, refusal = s.Topic(sender, path); refusal != nil {
+		return 0, refusal
+	}
+	if !p.reusesIDs {
+		key, _ := p.address.AppendBinary(make([]byte, 0, 32)) // It never fails.
+		m.Key, m.KeyLife = string(append(binary.BigEndian.AppendUint16(key, uint16(r.MessageID)), r.Token...)), keyLife
+	}
+	if !r.partial() {
+		if len(m.Payload) > int(s.Options.MaxMessage) {
+			return 0, s.TooLarge()
+		}
+		return code, s.Store(ctx, &m, nil)
+	}
+
+	refusal = s.addBlock(ctx, p, r, m.Topic)
+	if refusal == nil && r.block.more() {
+		return codes.Continue, nil
+	}
+	defer p.endTransfer()
+	if refusal != nil {
+		return 0, refusal
+	}
+	m.Payload = p.transfer.body.Bytes()
+	return code, s.Store(ctx, &m, &p.transfer.body)
+}
+
+// identify returns the sender of a request: by its own credentials if it has any, or else by its peer's.
+func (s *server) identify(ctx context.Context, p *peer, c listener.Credentials) (listener.Sender, *listener.Refusal) {
+	switch {
+	case c.User != "" || c.Password != "":
+	case p.proven != nil:
+		return s.ActingFor(*p.proven, c.Device)
+	case p.session == nil:
+		if sender, ok := s.peers.sender(p); ok {
+			return s.ActingFor(sender, c.Device)
+		}
+	}
+	return s.Login(ctx, p.address, c)
+}
+
+func (s *server) logIn(ctx context.Context, p *peer, r *request) *listener.Refusal {
+	var body struct {
+		Username, Password string
+		// Firmware spells a numeric id with or without quotes.
+		DeviceID json.RawMessage `json:"device_id"`
+	}
+	if r.partial() || json.Unmarshal(format.TrimBOM(r.Payload), &body) != nil {
+		return listener.Malformed(`%s takes {"username":"…","password":"…","device_id":"…"} in one datagram`, loginPath)
+	}
+	c := listener.Credentials{User: body.Username, Password: body.Password}
+	if json.Unmarshal(body.DeviceID, &c.Device) != nil {
+		c.Device = string(body.DeviceID)
+	}
+	sender, refusal := s.Login(ctx, p.address, c)
+	switch {
+	case refusal != nil:
+	case p.session != nil:
+		p.proven = &sender
+	default:
+		s.peers.logIn(p, sender)
+	}
+	return refusal
+}

@@ -1,0 +1,175 @@
+package coap
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/pion/dtls/v3"
+	"github.com/pion/dtls/v3/pkg/protocol"
+	"github.com/pion/dtls/v3/pkg/protocol/handshake"
+	"github.com/pion/dtls/v3/pkg/protocol/recordlayer"
+	"github.com/pion/logging"
+
+	"github.com/edgespool/edgespool/agent/input/listener"
+)
+
+const (
+	// maxRecord is the largest datagram that is read: well above what crosses a link unfragmented.
+	maxRecord = 4 << 10
+	// maxHandshakes bounds the memory of a fleet that comes back all at once.
+	maxHandshakes = 256
+)
+
+// sessions shares the socket among DTLS sessions. pion's own listener queues without a bound, and stays deaf to
+// a device that restarts and shakes hands again from the same port.
+type sessions struct {
+	*server
+	options []dtls.ServerOption
+	psk     bool
+	running sync.WaitGroup
+
+	mu sync.Mutex
+	// An address can be in both: its old session lasts until the new one has proved itself.
+	established, shaking map[netip.AddrPort]*pipe
+}
+
+func newSessions(s *server, psk bool) *sessions {
+	options := []dtls.ServerOption{dtls.WithLoggerFactory(&logging.DefaultLoggerFactory{Writer: io.Discard})}
+	// CoAP makes the CCM_8 suites mandatory, and pion leaves them out unless asked.
+	if psk {
+		accounts := s.Options.Accounts().Users
+		options = append(options, dtls.WithPSK(func(identity []byte) ([]byte, error) {
+			if key, known := accounts[string(identity)]; known {
+				return []byte(key), nil
+			}
+			// An unknown name fails just as a wrong key does.
+			return []byte(rand.Text()), nil
+		}), dtls.WithCipherSuites(
+			dtls.TLS_PSK_WITH_AES_128_GCM_SHA256, dtls.TLS_PSK_WITH_AES_128_CCM, dtls.TLS_PSK_WITH_AES_128_CCM_8,
+			dtls.TLS_PSK_WITH_CHACHA20_POLY1305_SHA256,
+		))
+	} else {
+		options = append(options, dtls.WithCertificates(s.TLS.Certificates...), dtls.WithCipherSuites(
+			dtls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, dtls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
+			dtls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, dtls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
+			dtls.TLS_ECDHE_ECDSA_WITH_AES_128_CCM, dtls.TLS_ECDHE_ECDSA_WITH_AES_128_CCM_8,
+			dtls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, dtls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
+		))
+		if s.TLS.ClientCAs != nil {
+			options = append(options, dtls.WithClientCAs(s.TLS.ClientCAs), dtls.WithClientAuth(dtls.RequireAndVerifyClientCert))
+		}
+	}
+	return &sessions{server: s, options: options, psk: psk, established: map[netip.AddrPort]*pipe{}, shaking: map[netip.AddrPort]*pipe{}}
+}
+
+// receive hands a datagram to the sessions of its address. It never waits.
+func (ss *sessions) receive(ctx context.Context, from netip.AddrPort, datagram []byte) {
+	var record recordlayer.Header
+	if record.Unmarshal(datagram) != nil || len(datagram) <= recordlayer.FixedHeaderSize {
+		ss.Note("protocol_errors", "this port takes only DTLS", "from", from.Addr().Unmap())
+		return
+	}
+	if len(datagram) > maxRecord {
+		ss.Note("messages_too_large", "a DTLS datagram is larger than 4 KiB; send in blocks", "from", from.Addr().Unmap())
+		return
+	}
+	hello := record.Epoch == 0 && record.ContentType == protocol.ContentTypeHandshake &&
+		handshake.Type(datagram[recordlayer.FixedHeaderSize]) == handshake.TypeClientHello
+
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	established, shaking := ss.established[from], ss.shaking[from]
+	if hello && shaking == nil {
+		if len(ss.shaking) >= maxHandshakes {
+			ss.Note("handshakes_deferred", "many clients are shaking hands, so one has to ask again", "from", from.Addr().Unmap())
+			return
+		}
+		shaking = newPipe(ss.server, from)
+		ss.shaking[from] = shaking
+		ss.running.Go(func() { ss.shake(ctx, shaking) })
+	}
+	// An encrypted record may be for either; the other cannot read it, and drops it.
+	if shaking != nil {
+		shaking.deliver(datagram)
+	}
+	// A client repeats its last flight, partly in the clear, if it has missed our answer to it.
+	if established != nil && (record.Epoch > 0 || shaking == nil && record.ContentType != protocol.ContentTypeAlert) {
+		established.deliver(datagram)
+	}
+}
+
+func (ss *sessions) shake(ctx context.Context, link *pipe) {
+	conn, err := dtls.ServerWithOptions(link, net.UDPAddrFromAddrPort(link.address), ss.options...)
+	if err == nil {
+		limited, cancel := context.WithTimeout(ctx, ss.Timeout)
+		err = conn.HandshakeContext(limited)
+		cancel()
+	}
+	ss.conclude(link, err == nil)
+	if err == nil {
+		ss.serve(ctx, link, conn)
+	} else if ctx.Err() == nil {
+		ss.Note("handshakes_failed", "a connection failed", "from", link.address.Addr().Unmap(), "cause", err)
+	}
+	if conn != nil {
+		_ = conn.Close()
+	}
+	_ = link.Close()
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	if ss.established[link.address] == link {
+		delete(ss.established, link.address)
+	}
+}
+
+// conclude ends a handshake. UDP clients vanish without a word, so at max_clients the longest silent one makes room.
+func (ss *sessions) conclude(link *pipe, succeeded bool) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	delete(ss.shaking, link.address)
+	if !succeeded {
+		return
+	}
+	old := ss.established[link.address]
+	if old == nil && len(ss.established) >= ss.Options.MaxClients {
+		for _, other := range ss.established {
+			if old == nil || other.heard.Before(old.heard) {
+				old = other
+			}
+		}
+		ss.Note("sessions_evicted", "max_clients have sessions, so the longest silent one is ended", "from", old.address.Addr().Unmap())
+	}
+	if old != nil {
+		delete(ss.established, old.address)
+		old.end()
+	}
+	ss.established[link.address] = link
+}
+
+func (ss *sessions) serve(ctx context.Context, link *pipe, conn *dtls.Conn) {
+	p := newPeer(link.address)
+	p.session = conn
+	if state, ok := conn.ConnectionState(); ok && ss.psk {
+		p.proven = new(ss.Proven(string(state.IdentityHint)))
+	}
+	defer p.workers.Wait()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
+	buffer := make([]byte, maxRecord)
+	for {
+		listener.Expect(ctx, conn, ss.Idle)
+		n, err := conn.Read(buffer)
+		// Any other error is that of one record.
+		if errors.Is(err, io.EOF) || os.IsTimeout(err) {
+			return
+		} else if err == nil {
+			ss.enqueue(ctx, p, buffer[:n])
+		}
+	}
+}

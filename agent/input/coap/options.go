@@ -1,0 +1,66 @@
+package coap
+
+import (
+	"errors"
+	"net"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/access"
+	"github.com/edgespool/edgespool/agent/input/listener"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+// minKey is the length that a pre-shared key needs: whoever records a handshake can guess at leisure.
+const minKey = 16
+
+// Options are the keys of a coap input.
+type Options struct {
+	listener.Options `yaml:",inline"`
+	PSK              bool `yaml:"psk" help:"Speak only DTLS, with the names of devices and users as identities and their passwords as pre-shared keys."`
+}
+
+// NewOptions returns the defaults.
+func NewOptions() input.Options { return &Options{Options: listener.Defaults("127.0.0.1:5683")} }
+
+// Validate implements input.Options.
+func (o *Options) Validate() error {
+	faults := []error{o.Options.Validate()}
+	if !o.PSK {
+		return faults[0]
+	}
+	if o.TLS != (option.TLS{}) {
+		faults = append(faults, option.Faultf("psk", "use either psk or tls; a second input can offer the other"))
+	}
+	if len(o.Accounts().Users) == 0 || o.Access.AllowAnonymous {
+		faults = append(faults, option.Faultf("psk", "needs devices or users, whose passwords are the keys, and admits nobody anonymous"))
+	}
+	for section, accounts := range map[string]map[string]option.Secret{"users.": o.Access.Users, "devices.": o.Devices} {
+		for name, key := range accounts {
+			if len(key) < minKey || access.IsHash(key) {
+				faults = append(faults, option.Faultf(section+name, "with psk, give the key itself and not a hash, of at least %d bytes", minKey))
+			}
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// Open implements input.Options.
+func (o *Options) Open(env input.Env) (input.Input, error) {
+	l, err := listener.New(&o.Options, env)
+	if err != nil {
+		return nil, err
+	}
+	bound, err := net.ListenPacket("udp", o.Listen)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{Listener: l, socket: bound.(*net.UDPConn), peers: newPeers(l)}
+	// A fleet that wakes on the minute sends all at once. The system may grant less.
+	_ = s.socket.SetReadBuffer(2 << 20)
+	if o.PSK || l.TLS != nil {
+		s.sessions = newSessions(s, o.PSK)
+	} else {
+		s.peers.restore()
+	}
+	return s, nil
+}

@@ -1,0 +1,182 @@
+// Package coap is the input that takes messages as CoAP requests over UDP or DTLS.
+//
+// go-coap reads and writes the datagrams, but its server is not used. That one answers any request from its
+// cache if the message id is known, and go-iot-platform's sample device gives all its requests the same id.
+package coap
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/input/listener"
+)
+
+const (
+	// maxDatagram is the most that UDP carries, so that none is ever cut short.
+	maxDatagram = 64 << 10
+	// maxWaiting bounds the bytes of all requests that wait for their turn.
+	maxWaiting = 4 << 20
+	// maxPeerWaiting bounds the number of one peer's.
+	maxPeerWaiting = 256
+)
+
+type server struct {
+	*listener.Listener
+	socket   *net.UDPConn
+	peers    *peers
+	sessions *sessions // nil without DTLS.
+	waiting  atomic.Int64
+	// workers answer requests.
+	workers sync.WaitGroup
+}
+
+// Run implements input.Input.
+func (s *server) Run(ctx context.Context) {
+	s.Announce(s.socket.LocalAddr().String())
+	defer s.socket.Close()
+	buffer := make([]byte, maxDatagram)
+	context.AfterFunc(ctx, func() { _ = s.socket.SetReadDeadline(time.Now()) })
+	for ctx.Err() == nil {
+		n, from, err := s.socket.ReadFromUDPAddrPort(buffer)
+		switch {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+		case err != nil:
+			s.Note("accepts_failed", "cannot read a datagram", "cause", err)
+			time.Sleep(100 * time.Millisecond)
+		case s.sessions != nil:
+			s.sessions.receive(ctx, from, buffer[:n])
+		default:
+			if p := s.peers.find(from); p != nil {
+				s.enqueue(ctx, p, buffer[:n])
+			}
+		}
+	}
+	if s.sessions != nil {
+		s.sessions.running.Wait()
+	}
+	s.workers.Wait()
+}
+
+// enqueue never waits. A confirmable request that finds no room comes again.
+func (s *server) enqueue(ctx context.Context, p *peer, datagram []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.inbox) >= maxPeerWaiting || !s.hold(datagram) {
+		s.dropped(p.address)
+		return
+	}
+	p.inbox = append(p.inbox, bytes.Clone(datagram))
+	if p.working {
+		select {
+		case p.arrived <- struct{}{}:
+		default:
+		}
+		return
+	}
+	p.working = true
+	p.workers.Add(1)
+	s.workers.Go(func() { s.work(ctx, p) })
+}
+
+func (s *server) dropped(from netip.AddrPort) {
+	s.Note("datagrams_dropped", "requests come faster than they can be stored", "from", from.Addr().Unmap())
+}
+
+// hold accounts for a datagram that is kept, if there is room. release undoes that.
+func (s *server) hold(datagram []byte) bool {
+	if s.waiting.Add(weight(datagram)) > maxWaiting {
+		s.release(datagram)
+		return false
+	}
+	return true
+}
+
+func (s *server) release(datagram []byte) { s.waiting.Add(-weight(datagram)) }
+
+func weight(datagram []byte) int64 { return int64(len(datagram)) + 64 }
+
+// work answers a peer's requests in order, and returns when it has none and is not amid a transfer.
+func (s *server) work(ctx context.Context, p *peer) {
+	defer p.workers.Done()
+	for {
+		datagram, more := p.next()
+		switch {
+		case datagram != nil:
+			if answer := s.answer(ctx, p, datagram); answer != nil {
+				s.send(p, answer)
+			}
+			s.release(datagram)
+		case !more:
+			return
+		default:
+			select {
+			case <-p.arrived:
+			case <-time.After(time.Until(p.transfer.deadline)):
+				s.Refused(p.address, listener.ErrSlow)
+				p.endTransfer()
+			case <-ctx.Done():
+				p.endTransfer()
+			}
+		}
+	}
+}
+
+// send has no error to report: a client that hears nothing asks again.
+func (s *server) send(p *peer, datagram []byte) {
+	if p.session != nil {
+		_, _ = p.session.Write(datagram)
+	} else {
+		_, _ = s.socket.WriteToUDPAddrPort(datagram, p.address)
+	}
+}
+
+// A peer is one address and port, or one DTLS session.
+type peer struct {
+	address netip.AddrPort
+	session net.Conn // nil without DTLS.
+	arrived chan struct{}
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	inbox   [][]byte
+	working bool
+
+	// The rest belongs to the worker.
+
+	// proven is the sender that DTLS vouches for, or that logged in within the session.
+	proven   *listener.Sender
+	transfer *transfer
+	last     exchange
+	// reusesIDs says that it gave two requests in a row one message id, so a match proves nothing.
+	reusesIDs bool
+}
+
+func newPeer(address netip.AddrPort) *peer {
+	return &peer{address: address, arrived: make(chan struct{}, 1), last: exchange{id: -1}}
+}
+
+// next takes a request from the inbox. Without one, more says whether the worker stays.
+func (p *peer) next() (datagram []byte, more bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.inbox) == 0 {
+		p.inbox, p.working = nil, p.transfer != nil
+		return nil, p.working
+	}
+	datagram, p.inbox[0] = p.inbox[0], nil
+	p.inbox = p.inbox[1:]
+	return datagram, true
+}
+
+func (p *peer) idle() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !p.working
+}

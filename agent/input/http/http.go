@@ -1,0 +1,151 @@
+// Package http is the input that takes messages as HTTP requests: at any path, at InfluxDB's write
+// endpoints, and as go-iot-platform's devices send them.
+package http
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/listener"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+const (
+	// keyLife is how long an Idempotency-Key marks a repeat.
+	keyLife = 24 * time.Hour
+	// platformPath is where go-iot-platform's devices post.
+	platformPath = "/handler"
+)
+
+var (
+	stored   = []byte(`{"message":"stored"}` + "\n")
+	jsonType = []string{"application/json"}
+)
+
+// Options are the keys of an http input.
+type Options struct {
+	listener.WebOptions `yaml:",inline"`
+}
+
+// NewOptions returns the defaults.
+func NewOptions() input.Options {
+	o := &Options{listener.WebOptions{Options: listener.Defaults("127.0.0.1:8080")}}
+	// InfluxDB's clients send batches of thousands of lines.
+	o.MaxMessage, o.IdleTimeout = 4<<20, option.Duration(2*time.Minute)
+	return o
+}
+
+// Open implements input.Options.
+func (o *Options) Open(env input.Env) (input.Input, error) {
+	web, err := listener.OpenWeb(&o.WebOptions, env)
+	if err != nil {
+		return nil, err
+	}
+	return server{web}, nil
+}
+
+type server struct{ *listener.Web }
+
+// Run implements input.Input.
+func (s server) Run(ctx context.Context) { s.Serve(ctx, s.Idle, s.handle) }
+
+func (s server) handle(ctx context.Context, w http.ResponseWriter, r *http.Request) {
+	path := strings.TrimRight(r.URL.Path, "/")
+	if s.answerPreflight(w, r) || answerProbe(w, r, path) {
+		return
+	}
+	endpoint, isInflux := influxEndpoints[path]
+	switch refusal := s.store(ctx, r, path, endpoint); {
+	case refusal == nil && !isInflux:
+		w.Header()["Content-Type"] = jsonType
+		_, _ = w.Write(stored)
+	case refusal == nil, refusal == listener.ErrEmpty && isInflux:
+		w.WriteHeader(http.StatusNoContent)
+	default:
+		if refusal == listener.ErrMethod {
+			w.Header().Set("Allow", "POST, PUT")
+		}
+		s.Refuse(w, r, refusal)
+	}
+}
+
+// answerPreflight lets the pages under origins send any header and read the answer. It reports whether
+// the request only asked for that.
+func (s server) answerPreflight(w http.ResponseWriter, r *http.Request) bool {
+	origin := r.Header.Get("Origin")
+	if origin == "" || !s.ListsOrigin(origin) {
+		return false
+	}
+	w.Header().Set("Access-Control-Allow-Origin", origin)
+	if r.Method != http.MethodOptions {
+		return false
+	}
+	w.Header().Set("Access-Control-Allow-Methods", "POST, PUT")
+	w.Header().Set("Access-Control-Allow-Headers", "Authorization, *")
+	w.WriteHeader(http.StatusNoContent)
+	return true
+}
+
+// store takes the message of a request. endpoint is nil unless it came to one of InfluxDB's.
+func (s server) store(ctx context.Context, r *http.Request, path string, endpoint *influxEndpoint) *listener.Refusal {
+	if path == "/query" || path == "/api/v2/query" {
+		return errQuery
+	}
+	if r.Method != http.MethodPost && r.Method != http.MethodPut {
+		return listener.ErrMethod
+	}
+	sender, refusal := s.Admit(ctx, r)
+	if refusal != nil {
+		return refusal
+	}
+	m := input.Message{Device: sender.Device, WantsAck: true}
+	if key := r.Header.Get("Idempotency-Key"); key != "" {
+		// Two users may well count from 1.
+		m.Key, m.KeyLife = sender.Account+"\n"+key, keyLife
+	}
+	topic := path
+	switch {
+	case path == platformPath:
+		topic = ""
+	case endpoint != nil:
+		if topic, refusal = endpoint.read(r.URL.Query(), &m); refusal != nil {
+			return refusal
+		}
+		if sender.Device != "" {
+			topic = s.Home(sender) + "/" + topic
+		}
+	}
+	if m.Topic, refusal = s.Topic(sender, topic); refusal != nil {
+		return refusal
+	}
+
+	body := s.NewBody()
+	defer body.Release()
+	if refusal = s.readBody(ctx, r, &body); refusal != nil {
+		return refusal
+	}
+	m.Payload = body.Bytes()
+	if path == platformPath {
+		if m.Payload, refusal = unwrapPlatform(m.Payload); refusal != nil {
+			return refusal
+		}
+	}
+	if len(m.Payload) == 0 {
+		return listener.ErrEmpty
+	}
+	return s.Store(ctx, &m, &body)
+}
+
+// unwrapPlatform returns the payload of go-iot-platform's body, in that body's memory.
+func unwrapPlatform(body []byte) ([]byte, *listener.Refusal) {
+	var envelope struct{ Data *string }
+	if json.Unmarshal(format.TrimBOM(body), &envelope) != nil || envelope.Data == nil {
+		return nil, listener.Malformed(`%s takes {"data":"…"}, with the payload as a string`, platformPath)
+	}
+	return append(body[:0], *envelope.Data...), nil
+}

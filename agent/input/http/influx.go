@@ -1,0 +1,67 @@
+package http
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/listener"
+)
+
+// An influxEndpoint is one of InfluxDB's paths for line protocol.
+type influxEndpoint struct {
+	// database is the name of the parameter that names it.
+	database string
+	// precision is the unit of timestamps when the request names none; 0 leaves it to their size.
+	precision time.Duration
+}
+
+var influxEndpoints = map[string]*influxEndpoint{
+	"/write":           {"db", time.Nanosecond},
+	"/api/v2/write":    {"bucket", time.Nanosecond},
+	"/api/v3/write_lp": {"db", 0},
+}
+
+// precisions has the spellings of all three versions.
+var precisions = map[string]time.Duration{
+	"n": time.Nanosecond, "ns": time.Nanosecond, "nanosecond": time.Nanosecond,
+	"u": time.Microsecond, "us": time.Microsecond, "µ": time.Microsecond, "microsecond": time.Microsecond,
+	"ms": time.Millisecond, "millisecond": time.Millisecond,
+	"s": time.Second, "second": time.Second,
+	"m": time.Minute, "h": time.Hour, "auto": 0,
+}
+
+var errQuery = &listener.Refusal{Status: http.StatusNotImplemented, Text: "this agent takes writes, and answers no queries"}
+
+// read sets the precision of m, and returns its topic.
+func (e *influxEndpoint) read(query url.Values, m *input.Message) (topic string, refusal *listener.Refusal) {
+	database := query.Get(e.database)
+	if database == "" {
+		return "", listener.Malformed("the parameter %s is required", e.database)
+	}
+	m.Precision = e.precision
+	if name := query.Get("precision"); name != "" {
+		var known bool
+		if m.Precision, known = precisions[strings.ToLower(name)]; !known {
+			return "", listener.Malformed("the precision %.20q is not one of ns, us, ms, s, m, h and auto", name)
+		}
+	}
+	return "influx/" + database, nil
+}
+
+// answerProbe reports whether the request was a health check, which needs no login.
+func answerProbe(w http.ResponseWriter, r *http.Request, path string) bool {
+	if path != "/ping" && path != "/health" || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return false
+	}
+	w.Header().Set("X-Influxdb-Version", "edgespool")
+	if path == "/ping" && r.URL.Query().Get("verbose") != "true" {
+		// The clients of InfluxDB 1 take nothing else.
+		w.WriteHeader(http.StatusNoContent)
+	} else {
+		listener.Reply(w, http.StatusOK, map[string]string{"name": "edgespool", "status": "pass", "message": "pong"})
+	}
+	return true
+}

@@ -1,0 +1,88 @@
+package listener
+
+import (
+	"context"
+	"crypto/tls"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/access"
+)
+
+// Farewell is how long the last answers may take when the agent stops.
+const Farewell = 500 * time.Millisecond
+
+// A Listener is the part of an input that knows no protocol. It is safe for concurrent use.
+type Listener struct {
+	input.Env
+	Options *Options
+	// TLS is nil for a plain listener.
+	TLS           *tls.Config
+	Timeout, Idle time.Duration
+
+	accounts access.Options
+	guard    *access.Guard
+	// A device's topic is its id between these two.
+	beforeDevice, afterDevice string
+	memory                    *memory
+}
+
+// New takes valid options.
+func New(o *Options, env input.Env) (*Listener, error) {
+	config, err := o.TLS.Server()
+	if err != nil {
+		return nil, err
+	}
+	l := &Listener{
+		Env: env, Options: o, TLS: config, Timeout: time.Duration(o.Timeout), Idle: time.Duration(o.IdleTimeout),
+		accounts: o.Accounts(), memory: newMemory(),
+	}
+	l.guard = l.accounts.Guard()
+	l.beforeDevice, l.afterDevice, _ = strings.Cut(o.DeviceTopic, devicePlaceholder)
+	return l, nil
+}
+
+// Announce tells the log and status that the input is up.
+func (l *Listener) Announce(address string) {
+	l.Log.Info("listening", "address", address)
+	l.Intake.Report(nil)
+}
+
+// Note counts and logs something that went wrong.
+func (l *Listener) Note(event, text string, args ...any) {
+	l.Intake.Count(event)
+	l.Log.Warn(text, args...)
+}
+
+// Refused counts and logs a refusal.
+func (l *Listener) Refused(from netip.AddrPort, r *Refusal) {
+	if r.Event != "" {
+		l.Note(r.Event, "refused a sender", "from", from.Addr().Unmap(), "cause", r.Text)
+	}
+}
+
+// Store returns nil once m is on disk. It empties body, which holds m's payload and may be nil, as soon as
+// m is decoded. After ErrBusy the message may yet be stored.
+func (l *Listener) Store(ctx context.Context, m *input.Message, body *Body) *Refusal {
+	stream := l.Intake.Open(input.StreamOptions{Window: 1})
+	defer stream.Close()
+	m.Urgent = m.WantsAck
+	fault, err := stream.Submit(m)
+	if body != nil {
+		body.Release()
+	}
+	if err == nil && m.WantsAck {
+		ctx, cancel := context.WithTimeout(ctx, l.Timeout)
+		defer cancel()
+		_, err = stream.Synced(ctx, nil)
+	}
+	switch {
+	case err != nil:
+		return ErrBusy
+	case fault != nil:
+		return undecodable(fault)
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+// Package listener is what the http, tcp, websocket and coap inputs share: their keys, logins, topics and
+// limits, and the wait for the sync.
+package listener
+
+import (
+	"errors"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/access"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+const devicePlaceholder = "{device}"
+
+// Options are the keys that these inputs have in common, inline.
+type Options struct {
+	Listen      string                   `yaml:"listen" help:"Address to listen on, such as :8080 for every interface."`
+	TLS         option.TLS               `yaml:"tls" help:"Certificate and key. With them, the listener speaks only TLS, or DTLS for CoAP."`
+	Access      access.Options           `yaml:",inline"`
+	Devices     map[string]option.Secret `yaml:"devices" help:"Device ids with their passwords, each as plain text or a bcrypt hash. A device may write only to its own topics."`
+	DeviceTopic string                   `yaml:"device_topic" help:"The topic that a device owns, with all below it. One level is {device}."`
+	MaxClients  int                      `yaml:"max_clients" help:"The most connections at once."`
+	MaxMessage  option.Size              `yaml:"max_message" help:"The size of the largest message, after decompression."`
+	IdleTimeout option.Duration          `yaml:"idle_timeout" help:"How long a client may be silent between messages."`
+	Timeout     option.Duration          `yaml:"timeout" help:"How long a handshake, a login, one message or the wait for its sync may take."`
+}
+
+// Defaults returns the options of an input that listens on address unless told otherwise.
+func Defaults(address string) Options {
+	return Options{
+		Listen: address, DeviceTopic: "devices/" + devicePlaceholder, MaxClients: 2000, MaxMessage: 1 << 20,
+		IdleTimeout: option.Duration(25 * time.Hour), Timeout: option.Duration(30 * time.Second),
+	}
+}
+
+// Accounts returns the users and the devices as one list.
+func (o *Options) Accounts() access.Options {
+	all := access.Options{Users: map[string]option.Secret{}, AllowAnonymous: o.Access.AllowAnonymous}
+	maps.Copy(all.Users, o.Access.Users)
+	maps.Copy(all.Users, o.Devices)
+	return all
+}
+
+// Validate implements input.Options.
+func (o *Options) Validate() error {
+	_, err := o.TLS.Server()
+	faults := []error{err, o.Access.Validate(), o.Accounts().ValidateListen("listen", o.Listen)}
+	fault := func(key, format string, args ...any) { faults = append(faults, option.Faultf(key, format, args...)) }
+	for id, password := range o.Devices {
+		key := "devices." + id
+		if _, clash := o.Access.Users[id]; clash {
+			fault(key, "a user has this name too; rename one of them")
+		}
+		if !validDevice(id) {
+			fault(key, "%s", errBadDevice.Text)
+		}
+		faults = append(faults, access.ValidatePassword(key, password))
+	}
+	before, after, found := strings.Cut("/"+o.DeviceTopic+"/", "/"+devicePlaceholder+"/")
+	if !found || strings.ContainsAny(before+after, "{}") || !validTopic(o.DeviceTopic) || strings.Trim(o.DeviceTopic, "/") != o.DeviceTopic {
+		fault("device_topic", "want a topic with one level %s and no wildcard, such as tele/%[1]s", devicePlaceholder)
+	}
+	if o.MaxClients < 1 {
+		fault("max_clients", "must be at least 1")
+	}
+	if o.MaxMessage < 1 || o.MaxMessage > input.MaxPayload {
+		fault("max_message", "must be from 1 byte to %d MiB", input.MaxPayload>>20)
+	}
+	if o.IdleTimeout <= 0 {
+		fault("idle_timeout", "must be more than 0")
+	}
+	if o.Timeout <= 0 {
+		fault("timeout", "must be more than 0")
+	}
+	return errors.Join(faults...)
+}

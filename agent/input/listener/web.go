@@ -1,0 +1,187 @@
+package listener
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/access"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+// maxHeader comes to 12 KiB with the slack that net/http adds.
+const maxHeader = 8 << 10
+
+// WebOptions are the keys of the inputs that speak HTTP, inline.
+type WebOptions struct {
+	Options `yaml:",inline"`
+	Origins []string `yaml:"origins" help:"Origins of the web pages that may write without a password, such as https://panel.example."`
+}
+
+// Validate implements input.Options.
+func (o *WebOptions) Validate() error {
+	faults := []error{o.Options.Validate()}
+	for _, origin := range o.Origins {
+		if page, err := url.Parse(origin); err != nil || !strings.Contains(origin, "://") || len(page.Path) > 1 {
+			faults = append(faults, option.Faultf("origins", "want SCHEME://HOST or SCHEME://HOST:PORT, got %q", origin))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// A Web is a Listener that speaks HTTP.
+type Web struct {
+	*Listener
+	origins []string
+	sockets net.Listener
+}
+
+// OpenWeb binds the address.
+func OpenWeb(o *WebOptions, env input.Env) (*Web, error) {
+	l, err := New(&o.Options, env)
+	if err != nil {
+		return nil, err
+	}
+	sockets, err := l.ListenTCP()
+	return &Web{l, o.Origins, sockets}, err
+}
+
+type connKey struct{}
+
+// Conn returns the connection that a request came over.
+func Conn(r *http.Request) net.Conn { return r.Context().Value(connKey{}).(net.Conn) }
+
+// Serve returns once ctx and every call of handle have ended. A connection may be idle between requests
+// for so long. handle gets ctx, since a request's own ends when its sender merely stops writing.
+func (w *Web) Serve(ctx context.Context, idle time.Duration, handle func(context.Context, http.ResponseWriter, *http.Request)) {
+	// Each handler holds a read lock, so that taking the write lock waits for them all.
+	var handlers sync.RWMutex
+	server := &http.Server{
+		ReadTimeout: w.Timeout, IdleTimeout: idle, MaxHeaderBytes: maxHeader,
+		// It runs from the header, so it covers the login, the body, the sync and the answer.
+		WriteTimeout: 4 * w.Timeout,
+		ErrorLog:     log.New(serverLog{w.Listener}, "", 0),
+		ConnContext:  func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
+		Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+			handlers.RLock()
+			defer handlers.RUnlock()
+			if ctx.Err() != nil {
+				w.Refuse(out, r, ErrBusy)
+				return
+			}
+			handle(ctx, out, r)
+		}),
+	}
+	w.Announce(w.sockets.Addr().String())
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(w.sockets) })
+	<-ctx.Done()
+	farewell, cancel := context.WithTimeout(context.Background(), Farewell)
+	defer cancel()
+	_ = server.Shutdown(farewell)
+	_ = server.Close()
+	serving.Wait()
+	handlers.Lock()
+	defer handlers.Unlock()
+}
+
+// serverLog takes what net/http has to say, which is mostly of failed handshakes.
+type serverLog struct{ *Listener }
+
+func (l serverLog) Write(line []byte) (int, error) {
+	l.Note("handshakes_failed", "a connection failed", "cause", strings.TrimSpace(string(line)))
+	return len(line), nil
+}
+
+// Admit logs in the sender of a request.
+func (w *Web) Admit(ctx context.Context, r *http.Request) (Sender, *Refusal) {
+	sender, refusal := w.Login(ctx, Peer(Conn(r)), credentialsOf(r))
+	if refusal != nil {
+		return Sender{}, refusal
+	}
+	return sender, w.CheckOrigin(r, sender)
+}
+
+func credentialsOf(r *http.Request) Credentials {
+	// Proxies drop headers with an underscore.
+	c := Credentials{Device: cmp.Or(r.Header.Get("Device_id"), r.Header.Get("Device-Id"))}
+	if r.URL.RawQuery != "" {
+		query := r.URL.Query()
+		c.Device, c.User, c.Password = cmp.Or(c.Device, query.Get("device_id")), query.Get("u"), query.Get("p")
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if user, password, ok := r.BasicAuth(); ok {
+		c.User, c.Password = user, password
+	} else if strings.EqualFold(scheme, "Token") || strings.EqualFold(scheme, "Bearer") {
+		if user, password, ok := strings.Cut(token, ":"); ok {
+			c.User, c.Password = user, password
+		} else {
+			c.Password = token
+		}
+	}
+	return c
+}
+
+// CheckOrigin keeps out web pages that know no password: any page in a browser can reach the ports of
+// that machine and its network.
+func (w *Web) CheckOrigin(r *http.Request, s Sender) *Refusal {
+	origin := r.Header.Get("Origin")
+	if origin == "" || s.Account != "" || isOwnAddress(origin, r.Host) || w.ListsOrigin(origin) {
+		return nil
+	}
+	return forbidden("a web page needs a password, or its origin %.100q under origins", origin)
+}
+
+// ListsOrigin says whether the configuration names a page's origin.
+func (w *Web) ListsOrigin(origin string) bool {
+	return slices.ContainsFunc(w.origins, func(listed string) bool {
+		return strings.EqualFold(listed, origin) || strings.EqualFold(listed, origin+"/")
+	})
+}
+
+// isOwnAddress recognises the origin that client libraries make up from the URL. No page has it, as we
+// serve none. A host name proves nothing: its owner can point it here after serving a page.
+func isOwnAddress(origin, host string) bool {
+	page, err := url.Parse(origin)
+	if err != nil || page.Host != host || page.Port() == "" {
+		return false
+	}
+	_, err = netip.ParseAddr(page.Hostname())
+	return err == nil || access.IsLoopback(page.Hostname())
+}
+
+// Refuse answers with the keys in which go-iot-platform and the versions of InfluxDB give a reason.
+func (w *Web) Refuse(out http.ResponseWriter, r *http.Request, refusal *Refusal) {
+	w.Refused(Peer(Conn(r)), refusal)
+	header := out.Header()
+	// The body may be unread, and a stranger shall not hold one of max_clients.
+	header.Set("Connection", "close")
+	if refusal.Temporary() {
+		header.Set("Retry-After", strconv.Itoa(RetryAfter))
+	}
+	if refusal.Status == http.StatusUnauthorized {
+		header.Set("WWW-Authenticate", `Basic realm="edgespool"`)
+	}
+	Reply(out, refusal.Status, map[string]string{
+		"message": refusal.Text, "error": refusal.Text, "code": strings.ToLower(http.StatusText(refusal.Status)),
+	})
+}
+
+// Reply sends a JSON object.
+func Reply(out http.ResponseWriter, status int, object map[string]string) {
+	out.Header().Set("Content-Type", "application/json")
+	out.WriteHeader(status)
+	_ = json.NewEncoder(out).Encode(object)
+}

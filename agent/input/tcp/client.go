@@ -1,0 +1,219 @@
+package tcp
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/input/listener"
+)
+
+const (
+	loginPrefix = "uid:"
+	maxLogin    = 1024
+)
+
+var (
+	// errGone says that the client left, or stayed silent, between lines.
+	errGone     = &listener.Refusal{}
+	errNoEnd    = listener.Malformed("the last line has no newline, so it may be cut short and was not stored")
+	errForeign  = listener.Malformed("this port takes lines of text, not HTTP, TLS or another protocol")
+	errNoLogin  = &listener.Refusal{Status: http.StatusUnauthorized, Event: "logins_refused", Text: "the first line must be uid:DEVICE:USER:PASSWORD"}
+	errLongName = listener.Malformed("the login is longer than %d bytes", maxLogin)
+)
+
+// A client is one connection.
+type client struct {
+	*server
+	conn   net.Conn
+	reader *bufio.Reader
+	// long holds a line that reader cannot.
+	long listener.Body
+	// unfinished says that the rest of a refused line is still to come.
+	unfinished bool
+	out        []byte
+}
+
+func (s *server) serve(ctx context.Context, conn net.Conn) {
+	defer listener.Attend(ctx, conn)()
+	if secured, ok := conn.(*tls.Conn); ok && !s.handshake(ctx, secured) {
+		return
+	}
+	c := &client{server: s, conn: conn, reader: bufio.NewReader(conn), long: s.NewBody()}
+	if refusal := c.converse(ctx); refusal != nil && refusal != errGone {
+		s.Refused(listener.Peer(conn), refusal)
+		_ = conn.SetWriteDeadline(time.Now().Add(s.Timeout))
+		_ = c.say([]*listener.Refusal{refusal})
+	}
+	c.long.Release()
+	// Closing with bytes unread would reset the connection, which can cost the client its last answers.
+	_ = conn.SetDeadline(time.Now().Add(listener.Farewell))
+	_ = conn.(interface{ CloseWrite() error }).CloseWrite()
+	_, _ = c.reader.WriteTo(io.Discard)
+}
+
+func (s *server) handshake(ctx context.Context, conn *tls.Conn) bool {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	err := conn.HandshakeContext(ctx)
+	if err != nil {
+		s.Note("handshakes_failed", "a connection failed", "from", listener.Peer(conn).Addr(), "cause", err)
+	}
+	return err == nil
+}
+
+// converse returns the refusal that kept the conversation from starting, if any.
+func (c *client) converse(ctx context.Context) *listener.Refusal {
+	patience := c.Timeout
+	if c.AdmitsAnonymous() {
+		patience = c.Idle
+	}
+	line, refusal := c.readLine(ctx, patience)
+	if refusal != nil {
+		return refusal
+	}
+	line = format.TrimBOM(line)
+	sender, login, refusal := c.admit(ctx, line)
+	if refusal != nil {
+		return refusal
+	}
+	topic, refusal := c.Topic(sender, "")
+	if refusal != nil {
+		return refusal
+	}
+
+	say := c.say
+	if !c.answers {
+		say = nil
+	}
+	conversation := c.Converse(ctx, c.conn, sender, topic, say)
+	defer conversation.End()
+	for refusal != errGone {
+		switch {
+		case refusal != nil:
+			if !conversation.Answer(refusal) || refusal.Status != http.StatusRequestEntityTooLarge || c.skipLine() != nil {
+				return nil
+			}
+		// A login that is sent again must not become a dead letter, password and all.
+		case len(bytes.TrimSpace(line)) == 0 || string(line) == login:
+			if !conversation.Answer(nil) {
+				return nil
+			}
+		default:
+			if refusal = conversation.Submit(ctx, line); refusal != nil {
+				continue
+			}
+		}
+		line, refusal = c.readLine(ctx, c.Idle)
+	}
+	return nil
+}
+
+// admit judges the first line, and returns it as login if it is one.
+func (c *client) admit(ctx context.Context, line []byte) (sender listener.Sender, login string, refusal *listener.Refusal) {
+	credentials, isLogin := parseLogin(line)
+	switch {
+	case isForeign(line):
+		return sender, "", errForeign
+	case !isLogin && !c.AdmitsAnonymous():
+		return sender, "", errNoLogin
+	case !isLogin:
+		return sender, "", nil
+	case len(line) > maxLogin:
+		return sender, "", errLongName
+	}
+	sender, refusal = c.Login(ctx, listener.Peer(c.conn), credentials)
+	return sender, string(line), refusal
+}
+
+// parseLogin reads uid:DEVICE, uid:DEVICE:PASSWORD or uid:DEVICE:USER:PASSWORD.
+func parseLogin(line []byte) (c listener.Credentials, ok bool) {
+	line = bytes.TrimSpace(line)
+	if len(line) < len(loginPrefix) || !strings.EqualFold(string(line[:len(loginPrefix)]), loginPrefix) {
+		return c, false
+	}
+	var rest string
+	c.Device, rest, _ = strings.Cut(strings.TrimSpace(string(line[len(loginPrefix):])), ":")
+	if c.User, c.Password, ok = strings.Cut(rest, ":"); !ok {
+		c.User, c.Password = "", rest
+	}
+	return c, true
+}
+
+// isForeign recognises the first line of whatever a web page can make a browser send to any port, with
+// lines of the page's choice to follow: HTTP, and the binary starts of TLS and STUN.
+func isForeign(line []byte) bool {
+	if len(line) > 0 && line[0] < ' ' && line[0] != '\t' {
+		return true
+	}
+	at := bytes.LastIndex(line, []byte(" HTTP/"))
+	return at > 0 && len(line)-at == len(" HTTP/1.1")
+}
+
+// readLine waits so long for a line to begin. The line is valid until the next call.
+func (c *client) readLine(ctx context.Context, patience time.Duration) ([]byte, *listener.Refusal) {
+	c.long.Release()
+	if c.reader.Buffered() == 0 {
+		listener.Expect(ctx, c.conn, patience)
+		if _, err := c.reader.Peek(1); err != nil {
+			return nil, errGone
+		}
+	}
+	if held, _ := c.reader.Peek(c.reader.Buffered()); bytes.IndexByte(held, '\n') < 0 {
+		listener.Expect(ctx, c.conn, c.Timeout)
+	}
+	for {
+		part, err := c.reader.ReadSlice('\n')
+		more := errors.Is(err, bufio.ErrBufferFull)
+		switch {
+		case err == nil:
+			part = part[:len(part)-1]
+		case more:
+		case ctx.Err() != nil:
+			return nil, errGone
+		case errors.Is(err, io.EOF):
+			return nil, errNoEnd
+		default:
+			return nil, listener.AsRefusal(err)
+		}
+		if more || c.long.Bytes() != nil || len(part) > int(c.Options.MaxMessage) {
+			if refusal := c.long.Append(ctx, part); refusal != nil {
+				c.unfinished = more
+				return nil, refusal
+			}
+			part = c.long.Bytes()
+		}
+		if !more {
+			return bytes.TrimSuffix(part, []byte("\r")), nil
+		}
+	}
+}
+
+// skipLine discards the rest of a refused line.
+func (c *client) skipLine() error {
+	c.long.Release()
+	for c.unfinished {
+		_, err := c.reader.ReadSlice('\n')
+		if c.unfinished = errors.Is(err, bufio.ErrBufferFull); !c.unfinished {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *client) say(answers []*listener.Refusal) error {
+	c.out = c.out[:0]
+	for _, refusal := range answers {
+		c.out = append(append(c.out, listener.Spell(refusal)...), '\n')
+	}
+	_, err := c.conn.Write(c.out)
+	return err
+}
