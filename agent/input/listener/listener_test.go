@@ -1,0 +1,177 @@
+package listener
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"testing/iotest"
+	"testing/synctest"
+
+	"golang.org/x/crypto/bcrypt"
+
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/inputtest"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+var somewhere = netip.MustParseAddrPort("192.0.2.1:1000")
+
+func newListener(t testing.TB, adjust func(*Options)) *Listener {
+	t.Helper()
+	o := Defaults("127.0.0.1:0")
+	adjust(&o)
+	if err := o.Validate(); err != nil {
+		t.Fatal(err)
+	}
+	l, err := New(&o, input.Env{
+		Name: "in", Log: slog.New(slog.DiscardHandler), Intake: inputtest.NewIntake(), Filters: []string{"devices/#", "site/#", "in"},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+func TestSendersWriteOnlyWhereTheyMay(t *testing.T) {
+	hash, _ := bcrypt.GenerateFromPassword([]byte("pb"), bcrypt.MinCost)
+	l := newListener(t, func(o *Options) {
+		o.Devices = map[string]option.Secret{"a": "pa", "b": option.Secret(hash)}
+		o.Access.Users, o.Access.AllowAnonymous = map[string]option.Secret{"user": "pu"}, true
+	})
+	for name, tc := range map[string]struct {
+		Credentials
+		path, topic string
+		status      int
+	}{
+		"device without a path":         {Credentials{"a", "admin", "pa"}, "/", "devices/a", 0},
+		"device by its name alone":      {Credentials{"", "a", "pa"}, "/devices/a/power/", "devices/a/power", 0},
+		"device with a hash":            {Credentials{"b", "", "pb"}, "", "devices/b", 0},
+		"the hash is no password":       {Credentials{"b", "", string(hash)}, "", "", 401},
+		"device at another's topic":     {Credentials{"a", "", "pa"}, "/devices/b", "", 403},
+		"device below another's topic":  {Credentials{"a", "", "pa"}, "/devices/x/devices/a", "", 403},
+		"device at a longer id":         {Credentials{"a", "", "pa"}, "/devices/ab", "", 403},
+		"device at a common topic":      {Credentials{"a", "", "pa"}, "/site/x", "", 403},
+		"device under another's id":     {Credentials{"b", "a", "pa"}, "", "", 401},
+		"device under an unlisted id":   {Credentials{"x", "a", "pa"}, "", "", 403},
+		"user at a common topic":        {Credentials{"", "user", "pu"}, "/site/x", "site/x", 0},
+		"user for an unlisted device":   {Credentials{"x", "user", "pu"}, "", "devices/x", 0},
+		"user at a device's topic":      {Credentials{"", "user", "pu"}, "/devices/a/x", "", 403},
+		"user under a device's id":      {Credentials{"a", "user", "pu"}, "", "", 401},
+		"anonymous without a path":      {Credentials{}, "/", "in", 0},
+		"anonymous at a device's topic": {Credentials{}, "//devices/a", "", 403},
+		"anonymous under a device's id": {Credentials{Device: "a"}, "", "", 401},
+		"an id with a level":            {Credentials{Device: "a/x"}, "", "", 400},
+		"a path with a wildcard":        {Credentials{}, "/site/+", "", 400},
+		"a path without a route":        {Credentials{}, "/elsewhere", "", 404},
+	} {
+		var topic string
+		sender, refusal := l.Login(t.Context(), somewhere, tc.Credentials)
+		if refusal == nil {
+			topic, refusal = l.Topic(sender, tc.path)
+		}
+		if topic != tc.topic || refusal != nil && refusal.Status != tc.status {
+			t.Errorf("%s: got %q, %+v; want %q, %d", name, topic, refusal, tc.topic, tc.status)
+		}
+	}
+}
+
+func TestGuessingIsThrottledButAskingWithoutAPasswordIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newListener(t, func(o *Options) { o.Devices = map[string]option.Secret{"a": "pa"} })
+		for i := range 12 {
+			if _, refusal := l.Login(t.Context(), somewhere, Credentials{}); refusal != ErrDenied {
+				t.Fatal(refusal)
+			}
+			_, refusal := l.Login(t.Context(), somewhere, Credentials{Device: "a", Password: strings.Repeat("x", i)})
+			if (refusal == errThrottled) != (i >= 10) {
+				t.Fatalf("guess %d: %v", i, refusal)
+			}
+		}
+	})
+}
+
+func TestOptionsNameTheirFaults(t *testing.T) {
+	for want, adjust := range map[string]func(*Options){
+		"listen: other machines": func(o *Options) { o.Listen = ":80" },
+		"devices.a/b: ":          func(o *Options) { o.Devices = map[string]option.Secret{"a/b": "p"} },
+		"devices.a: the pass":    func(o *Options) { o.Devices = map[string]option.Secret{"a": ""} },
+		"devices.a: a user": func(o *Options) {
+			o.Devices, o.Access.Users = map[string]option.Secret{"a": "p"}, map[string]option.Secret{"a": "q"}
+		},
+		"device_topic: ":     func(o *Options) { o.DeviceTopic = "x{device}" },
+		"device_topic: want": func(o *Options) { o.DeviceTopic = "{device}/{device}" },
+		"max_message: ":      func(o *Options) { o.MaxMessage = 17 << 20 },
+	} {
+		o := Defaults("127.0.0.1:80")
+		adjust(&o)
+		if err := o.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestABodyHoldsExactlyItsLimit(t *testing.T) {
+	for _, limit := range []int{1, smallBody, smallBody + 1, 1 << 20, 4 << 20} {
+		l := newListener(t, func(o *Options) { o.MaxMessage = option.Size(limit) })
+		data, body := bytes.Repeat([]byte("abc"), limit+1), l.NewBody()
+		if refusal := body.Fill(t.Context(), iotest.HalfReader(bytes.NewReader(data[:limit]))); refusal != nil || !bytes.Equal(body.Bytes(), data[:limit]) {
+			t.Errorf("limit %d: %v", limit, refusal)
+		}
+		body.Release()
+		if body.Fill(t.Context(), bytes.NewReader(data[:limit+1])) == nil {
+			t.Errorf("limit %d: took one byte more", limit)
+		}
+		body.Release()
+		if !l.memory.shared.TryAcquire(sharedMemory) {
+			t.Errorf("limit %d: memory was not given back", limit)
+		}
+	}
+}
+
+func TestBodiesShareTheirMemoryAndAllFinish(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newListener(t, func(*Options) {})
+		data, hold := make([]byte, 512<<10), make(chan struct{})
+		read := make(chan struct{}, 40)
+		var senders sync.WaitGroup
+		for range cap(read) {
+			senders.Go(func() {
+				body := l.NewBody()
+				defer body.Release()
+				if refusal := body.Append(context.Background(), data); refusal != nil {
+					t.Error(refusal)
+				}
+				read <- struct{}{}
+				<-hold
+			})
+		}
+		synctest.Wait()
+		if want := sharedMemory/len(data) + 1; len(read) != want {
+			t.Errorf("%d bodies are in memory, want %d", len(read), want)
+		}
+		if small := l.NewBody(); small.Append(t.Context(), data[:smallBody]) != nil {
+			t.Error("a small message had to wait")
+		}
+		close(hold)
+		senders.Wait()
+	})
+}
+
+func FuzzTopic(f *testing.F) {
+	f.Add("a", "/site/a/data/x")
+	l := newListener(f, func(o *Options) { o.DeviceTopic = "site/{device}/data" })
+	f.Fuzz(func(t *testing.T, device, path string) {
+		sender, refusal := l.Login(t.Context(), somewhere, Credentials{Device: device})
+		if refusal != nil || device == "" {
+			return
+		}
+		topic, refusal := l.Topic(sender, path)
+		if levels := strings.Split(topic, "/"); refusal == nil && (levels[1] != device || levels[2] != "data") {
+			t.Fatalf("%q may write to %q", device, topic)
+		}
+	})
+}
