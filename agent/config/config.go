@@ -9,6 +9,7 @@ import (
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/agent/sink"
 )
@@ -16,13 +17,14 @@ import (
 // Config is a valid configuration. Its lists are in the file's order and its paths are absolute.
 type Config struct {
 	// File is the absolute path of the file, or empty for the built-in configuration.
-	File   string
-	Spool  Spool
-	Admin  Admin
-	Log    Log
-	Inputs []Input
-	Routes []route.Options
-	Sinks  []Sink
+	File     string
+	Spool    Spool
+	Admin    Admin
+	Log      Log
+	Presence presence.Options
+	Inputs   []Input
+	Routes   []route.Options
+	Sinks    []Sink
 	// Warnings point out what is allowed but can hardly be meant.
 	Warnings []Fault
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Sections are the keys at the top of a file.
-var Sections = []string{"spool", "admin", "log", "inputs", "routes", "sinks"}
+var Sections = []string{"spool", "admin", "log", "presence", "inputs", "routes", "sinks"}
 
 // Load reads and checks the file at path. Its error is a Faults.
 func Load(path string, catalog Catalog) (*Config, error) {
@@ -36,6 +36,7 @@ func Parse(source, path string, catalog Catalog) (*Config, error) {
 		Sinks:  l.sinks(root.field("sinks")),
 	}
 	l.fillStruct(root.field("log"), slotsOf(&c.Log))
+	c.Presence = l.presence(root.field("presence"))
 	l.checkRouteInputs(root.field("routes"), c)
 	if err := l.err(); err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/presence"
 )
 
 func TestEverySortOfFieldIsFilled(t *testing.T) {
@@ -55,7 +56,8 @@ sinks:
 			{"z", "mqtt", &inputOptions{Protocol: "3.1.1", Users: map[string]option.Secret{"1001": "0123"}}},
 			{"a", "mqtt", &inputOptions{Protocol: "5"}},
 		},
-		Routes: c.Routes,
+		Routes:   c.Routes,
+		Presence: presence.DefaultOptions(),
 		Sinks: []Sink{{"db", "influxdb", &sinkOptions{
 			Login: Login{"true", "1e3"}, URL: "http://db.example:8181", Version: 2, Retries: 10, Scale: -0.5, Gzip: new(false),
 			Timeout: option.Duration(90 * time.Minute), Dir: option.Path(filepath.Join(dir, "out")), Nodes: []string{"one"},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/presence"
 )
 
 func (l *loader) spool(p place) Spool {
@@ -60,6 +61,13 @@ func (a Admin) checkListen() error {
 		return option.Faultf("token", "other machines can reach this listener, so it needs a token; or listen on 127.0.0.1")
 	}
 	return nil
+}
+
+func (l *loader) presence(p place) presence.Options {
+	o := presence.DefaultOptions()
+	l.fillStruct(p, slotsOf(&o))
+	l.reportInvalid(p, o.Validate())
+	return o
 }
 
 func (l *loader) inputs(section place) (inputs []Input) {

@@ -101,6 +101,12 @@ func match(pattern, name string) bool {
 	return false
 }
 
+// Lookup returns what finds the setting for a name: its own, or else that of the longest pattern that matches.
+func Lookup[V any](settings map[string]V) func(name string) (V, bool) {
+	m := newPatternMap(settings)
+	return m.find
+}
+
 // A patternMap finds the setting for a name: its own, or else that of the longest pattern that matches.
 type patternMap[V any] struct {
 	values   map[string]V

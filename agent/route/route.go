@@ -36,6 +36,9 @@ type route struct {
 	decoder  format.Decoder
 	builder  *format.Builder
 	panicked bool
+	// namesDevice says that a level is {device}; device is scratch.
+	namesDevice bool
+	device      []byte
 }
 
 // Result says what became of a message.
@@ -88,7 +91,7 @@ func open(options Options, env Env, shared map[string]any) (*route, error) {
 	if options.TopicTag != nil {
 		tagTopic = *options.TopicTag
 	}
-	return &route{options: options, filter: filter, tagTopic: tagTopic, decoder: decoder, builder: format.NewBuilder(rules, traits)}, nil
+	return &route{options: options, filter: filter, namesDevice: filter.HasName("device"), tagTopic: tagTopic, decoder: decoder, builder: format.NewBuilder(rules, traits)}, nil
 }
 
 // Filters returns the plain MQTT filters of the valid routes that apply to an input, each once. They may overlap.
@@ -114,6 +117,9 @@ func (r *Router) Decode(input string, m *format.Message, batch *record.Batch) Re
 		for name, level := range route.filter.Named(m.Topic) {
 			b.TopicTag(name, level)
 		}
+		if m.Origin != nil && route.namesDevice {
+			m.Origin.Identify(route.deviceOf(m.Topic))
+		}
 		if route.tagTopic {
 			b.TopicTag(topicTag, m.Topic)
 		}
@@ -121,6 +127,18 @@ func (r *Router) Decode(input string, m *format.Message, batch *record.Batch) Re
 		return Result{Routed: true, Records: outcome.Records, Err: outcome.Err, Partial: outcome.Partial, Notes: outcome.Notes}
 	}
 	return Result{}
+}
+
+// deviceOf joins the named levels up to {device}: those before it, such as a site, tell namesakes apart.
+func (r *route) deviceOf(topic string) []byte {
+	r.device = r.device[:0]
+	for name, level := range r.filter.Named(topic) {
+		if r.device = append(r.device, level...); name == "device" {
+			break
+		}
+		r.device = append(r.device, '/')
+	}
+	return r.device
 }
 
 // decode turns a panic into the error of this one message, which a broker would otherwise resend for ever.

@@ -64,8 +64,11 @@ func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 	if d.device, kind = readTopic(d.device[:0], m.Topic); kind == nil {
 		return nil
 	}
+	if m.Origin != nil && kind != lwt {
+		m.Origin.Identify(d.device)
+	}
 	if kind == lwt {
-		readWill(m.Payload, b)
+		d.readWill(m, b)
 	} else if err := d.readTelemetry(m.Payload, b); err != nil {
 		return err
 	}
@@ -79,14 +82,17 @@ func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 	return b.End()
 }
 
-func readWill(payload []byte, b *format.Builder) {
-	state := bytes.TrimSpace(format.TrimBOM(payload))
+func (d *decoder) readWill(m *format.Message, b *format.Builder) {
+	state := bytes.TrimSpace(format.TrimBOM(m.Payload))
 	if len(state) == 0 {
 		return
 	}
 	b.Text([]byte("state"), state)
 	if online := bytes.EqualFold(state, []byte("online")); online || bytes.EqualFold(state, []byte("offline")) {
 		b.Value([]byte("online"), record.BoolValue(online))
+		if m.Origin != nil {
+			m.Origin.Announce(d.device, online)
+		}
 	}
 }
 

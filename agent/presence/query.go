@@ -1,0 +1,168 @@
+package presence
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// A Device is what is known of one.
+type Device struct {
+	Name string `json:"name"`
+	// Input is where it was last heard.
+	Input  string `json:"input"`
+	Online bool   `json:"online"`
+	// Reason is the text of a Reason.
+	Reason string `json:"reason"`
+	// Silent says that it has not been heard within its limit. Unlike Online, that does not change with
+	// every reconnection, so it is the one to raise an alert on. The next contact clears it.
+	Silent bool `json:"silent"`
+	// Since is when Online last changed.
+	Since     time.Time `json:"since"`
+	LastHeard time.Time `json:"last_heard"`
+	// Latest is there if the query asked for it. Partial says that some values found no room in it.
+	Latest  []Series `json:"latest,omitempty"`
+	Partial bool     `json:"partial,omitempty"`
+}
+
+// A Series has the last value of each field that it has had since the agent started.
+type Series struct {
+	Measurement string            `json:"measurement"`
+	Tags        map[string]string `json:"tags"`
+	Values      []Value           `json:"values"`
+}
+
+// A Value is a float64, int64, uint64, bool, or the first 64 bytes of a string.
+type Value struct {
+	Field    string    `json:"field"`
+	Value    any       `json:"value"`
+	Received time.Time `json:"received"`
+}
+
+// Counts sum up all devices. Silent ones are among the offline.
+type Counts struct {
+	Total   int `json:"total"`
+	Online  int `json:"online"`
+	Offline int `json:"offline"`
+	Silent  int `json:"silent"`
+	// Forgotten counts those that had to make room for others since the agent started.
+	Forgotten uint64 `json:"forgotten"`
+}
+
+// A Query selects devices, in the order of their names. The zero value selects all.
+type Query struct {
+	// Search is a part of the name, in any case.
+	Search string `json:"search,omitempty"`
+	// State is online, offline or silent.
+	State  string `json:"state,omitempty"`
+	Offset int    `json:"offset,omitempty"`
+	Limit  int    `json:"limit,omitempty"`
+	// Values asks for Device.Latest.
+	Values bool `json:"values,omitempty"`
+}
+
+// Validate names what is wrong with a query from outside.
+func (q Query) Validate() error {
+	if !slices.Contains([]string{"", "online", "offline", "silent"}, strings.ToLower(q.State)) {
+		return fmt.Errorf("the state %q is none of online, offline and silent", q.State)
+	}
+	if q.Offset < 0 || q.Limit < 0 {
+		return fmt.Errorf("neither the offset %d nor the limit %d may be negative", q.Offset, q.Limit)
+	}
+	return nil
+}
+
+// A Page is the answer to a Query.
+type Page struct {
+	Counts
+	// Matching counts the devices on all pages of the query.
+	Matching int      `json:"matching"`
+	Devices  []Device `json:"devices"`
+}
+
+// List answers a valid query. Intake waits neither for its searching nor for its sorting.
+func (t *Table) List(q Query) Page {
+	names, counts := t.names(strings.ToLower(q.State))
+	if search := strings.ToLower(q.Search); search != "" {
+		names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(strings.ToLower(name), search) })
+	}
+	page := Page{Counts: counts, Matching: len(names), Devices: []Device{}}
+	slices.Sort(names)
+	if names = names[min(q.Offset, len(names)):]; q.Limit > 0 {
+		names = names[:min(q.Limit, len(names))]
+	}
+	for _, name := range names {
+		if d, ok := t.describe(name, q.Values); ok {
+			page.Devices = append(page.Devices, d)
+		}
+	}
+	return page
+}
+
+// Counts is List without the devices.
+func (t *Table) Counts() Counts {
+	_, counts := t.names("none")
+	return counts
+}
+
+func (t *Table) names(state string) (names []string, counts Counts) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sweep()
+	for _, d := range t.devices {
+		online := d.reason.online()
+		if online {
+			counts.Online++
+		}
+		if d.overdue {
+			counts.Silent++
+		}
+		if state == "" || state == "online" && online || state == "offline" && !online || state == "silent" && d.overdue {
+			names = append(names, d.name)
+		}
+	}
+	counts.Total, counts.Offline, counts.Forgotten = len(t.devices), len(t.devices)-counts.Online, t.forgotten
+	return names, counts
+}
+
+func (t *Table) describe(name string, values bool) (Device, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	d := t.devices[name]
+	if d == nil {
+		return Device{}, false
+	}
+	described := Device{
+		Name: name, Input: d.input, Online: d.reason.online(), Reason: d.reason.String(), Silent: d.overdue,
+		Since: time.Unix(0, d.since).UTC(), LastHeard: time.Unix(0, d.heard).UTC(),
+	}
+	if values {
+		described.Partial = d.partial
+		for i := range d.readings {
+			described.Latest = append(described.Latest, d.readings[i].describe())
+		}
+	}
+	return described, true
+}
+
+func (r *reading) describe() Series {
+	s := Series{Measurement: r.series.Measurement(), Tags: maps.Collect(r.series.Tags()), Values: make([]Value, 0, len(r.cells))}
+	var numbers record.Batch // Only strings need their own.
+	for i, c := range r.cells {
+		if c.received == 0 {
+			continue
+		}
+		v := Value{Field: r.layout.shape.Fields[i].Name, Received: time.Unix(int64(c.received), 0).UTC()}
+		if c.value.Kind() == record.String {
+			v.Value = string(r.text[c.at:][:c.length])
+		} else {
+			v.Value = numbers.Any(c.value)
+		}
+		s.Values = append(s.Values, v)
+	}
+	return s
+}

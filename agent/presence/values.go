@@ -1,0 +1,211 @@
+package presence
+
+import (
+	"slices"
+	"unicode/utf8"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+const (
+	// One device keeps at most this many series, each with this many fields.
+	maxSeries, maxFields = 64, 2000
+	// maxText is the start of a string that is kept.
+	maxText = 64
+
+	cellSize, readingSize = 24, 96
+)
+
+// latest has a device's values.
+type latest struct {
+	readings []reading
+	// partial says that some found no room.
+	partial bool
+}
+
+// A reading has the last value of every field of one series, from whichever records had them.
+type reading struct {
+	series record.Series
+	layout *layout
+	cells  []cell // One for each field of the layout.
+	text   []byte
+}
+
+type cell struct {
+	value    record.Value
+	received uint32 // Seconds since 1970.
+	// A string lies in the reading's text, in a space of its own that later ones reuse.
+	at            uint16
+	length, space uint8
+}
+
+// A layout is a shape that readings share.
+type layout struct {
+	shape *record.Shape
+	users int
+	index map[string]int // Made when first needed, but charged from the start.
+}
+
+func layoutSize(shape *record.Shape) int { return shape.Size() + 48*len(shape.Fields) + 128 }
+
+// A valueStore keeps the values of all devices within a room.
+type valueStore struct {
+	room, used int
+	// crowded says that something was refused for want of room.
+	crowded bool
+	layouts map[*record.Shape]*layout
+	shapes  record.Shapes
+	fields  []record.Field // Scratch.
+}
+
+func (s *valueStore) fits(size int) bool {
+	ok := s.used+size <= s.room
+	s.crowded = s.crowded || !ok
+	return ok
+}
+
+// keep takes the values of record i.
+func (s *valueStore) keep(l *latest, batch *record.Batch, i int, now uint32) {
+	source := &batch.Records[i]
+	r := s.readingOf(l, source)
+	if r == nil {
+		l.partial = true
+		return
+	}
+	alike, widened := r.layout.shape == source.Shape, false
+	at := -1
+	for j, v := range batch.Values(i) {
+		if at++; !alike {
+			name := source.Shape.Fields[j].Name
+			if at = r.layout.find(name, at); at < 0 && !widened {
+				s.widen(r, source.Shape)
+				at, widened = r.layout.find(name, at), true
+			}
+		}
+		switch {
+		case at < 0:
+			l.partial = true
+		case v.Kind() != record.String:
+			r.cells[at].value, r.cells[at].received = v, now
+		case !s.keepText(r, &r.cells[at], batch.Text(v), now):
+			l.partial = true
+		}
+	}
+}
+
+func (s *valueStore) readingOf(l *latest, source *record.Record) *reading {
+	for i := range l.readings {
+		if l.readings[i].series == source.Series {
+			return &l.readings[i]
+		}
+	}
+	shape, size := source.Shape, readingSize+len(source.Series)
+	if len(l.readings) == maxSeries || !s.fits(size+cellSize*min(len(shape.Fields), maxFields)) {
+		return nil
+	}
+	if len(shape.Fields) > maxFields {
+		shape = s.shapes.Intern(shape.Fields[:maxFields])
+	}
+	r := reading{series: source.Series}
+	if !s.reshape(&r, shape, size) {
+		return nil
+	}
+	l.readings = append(slices.Clip(l.readings), r)
+	return &l.readings[len(l.readings)-1]
+}
+
+// find returns the place of a field, or -1. Fields mostly come in the same order, so a guess saves the look-up.
+func (l *layout) find(name string, guess int) int {
+	if fields := l.shape.Fields; uint(guess) < uint(len(fields)) && fields[guess].Name == name {
+		return guess
+	}
+	if l.index == nil {
+		l.index = make(map[string]int, len(l.shape.Fields))
+		for i, field := range l.shape.Fields {
+			l.index[field.Name] = i
+		}
+	}
+	if i, ok := l.index[name]; ok {
+		return i
+	}
+	return -1
+}
+
+// widen adds the fields of shape that the reading lacks, as far as they may be.
+func (s *valueStore) widen(r *reading, shape *record.Shape) {
+	// The second test spares a full store the making of a shape for every message.
+	if len(r.cells) == maxFields || !s.fits(layoutSize(r.layout.shape)+layoutSize(shape)+cellSize*len(shape.Fields)) {
+		return
+	}
+	s.fields = append(s.fields[:0], r.layout.shape.Fields...)
+	for _, field := range shape.Fields {
+		if len(s.fields) < maxFields && r.layout.find(field.Name, -1) < 0 {
+			s.fields = append(s.fields, field)
+		}
+	}
+	s.reshape(r, s.shapes.Intern(s.fields), 0)
+	clear(s.fields)
+}
+
+// reshape gives a reading a shape that starts with its present fields, and charges extra bytes besides.
+func (s *valueStore) reshape(r *reading, shape *record.Shape, extra int) bool {
+	size := extra + cellSize*(len(shape.Fields)-len(r.cells))
+	next := s.layouts[shape]
+	if next == nil {
+		size += layoutSize(shape)
+	}
+	if !s.fits(size) {
+		return false
+	}
+	if next == nil {
+		next = &layout{shape: shape}
+		s.layouts[shape] = next
+	}
+	next.users++
+	s.leave(r.layout)
+	cells := make([]cell, len(shape.Fields))
+	copy(cells, r.cells)
+	r.layout, r.cells = next, cells
+	s.used += size
+	return true
+}
+
+func (s *valueStore) leave(l *layout) {
+	if l == nil {
+		return
+	}
+	if l.users--; l.users == 0 {
+		delete(s.layouts, l.shape)
+		s.used -= layoutSize(l.shape)
+	}
+}
+
+func (s *valueStore) keepText(r *reading, c *cell, text []byte, now uint32) bool {
+	if len(text) > maxText {
+		end := maxText
+		for end > 0 && !utf8.RuneStart(text[end]) {
+			end--
+		}
+		text = text[:end]
+	}
+	if len(text) > int(c.space) {
+		space := min(max(len(text), 2*int(c.space)), maxText)
+		if len(r.text)+space > 1<<16-1 || !s.fits(space) {
+			c.received = 0 // Rather none than an old one.
+			return false
+		}
+		c.at, c.space = uint16(len(r.text)), uint8(space)
+		r.text = append(r.text, make([]byte, space)...)
+		s.used += space
+	}
+	c.value, c.received, c.length = record.Zero(record.String), now, uint8(copy(r.text[c.at:], text))
+	return true
+}
+
+func (s *valueStore) release(l *latest) {
+	for _, r := range l.readings {
+		s.used -= readingSize + len(r.series) + cellSize*len(r.cells) + len(r.text)
+		s.leave(r.layout)
+	}
+	*l = latest{partial: l.partial || len(l.readings) > 0}
+}
