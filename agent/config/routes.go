@@ -36,10 +36,15 @@ func (l *loader) fillRoute(p place, r *route.Options) {
 	l.reportInvalid(p, r.Validate())
 }
 
-// checkRouteInputs sees that the inputs which routes name exist, and gives them their own spelling.
+// checkRouteInputs sees that the inputs which routes name exist, gives them their own spelling, and tells the routes their types.
 func (l *loader) checkRouteInputs(section place, c *Config) {
 	names := c.inputNames()
+	types := map[string]string{}
+	for _, in := range c.Inputs {
+		types[in.Name] = in.Type
+	}
 	for i, p := range section.items() {
+		c.Routes[i].InputTypes = types
 		inputs := p.field("inputs")
 		if len(names) == 0 || l.isBlamed(inputs.key) || l.full() {
 			continue

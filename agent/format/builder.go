@@ -43,13 +43,16 @@ type Builder struct {
 	outcome    Outcome
 	values     int
 	spelledOut int
-	routeTags  []byte
-	inherited  struct{ layout, cells, text int } // The start of each record, taken from the envelope.
+	routeTags  Tags
+	unnamed    int      // The bytes at the end of routeTags that are there only to tell devices apart.
+	inherited  Envelope // The start of each record.
 
 	// The record.
 	draft
-	measurement, tags []byte
-	time              Time
+	measurement []byte
+	tags        Tags
+	time        Time
+	identified  bool
 
 	// Scratch.
 	spare     draft
@@ -78,9 +81,8 @@ func NewBuilder(rules *Rules, traits Traits) *Builder {
 func (b *Builder) Begin(m *Message, batch *record.Batch) {
 	b.message, b.batch, b.mark = m, batch, batch.Mark()
 	b.outcome, b.values, b.spelledOut = Outcome{}, 0, 0
-	b.routeTags = b.routeTags[:0]
-	b.inherited.layout, b.inherited.cells, b.inherited.text = 0, 0, 0
-	b.nextRecord()
+	b.routeTags, b.unnamed = b.routeTags[:0], 0
+	b.Leave(Envelope{})
 }
 
 // Finish ends the message, given the decoder's error. After any error the batch is as Begin found it.
@@ -133,15 +135,39 @@ func (b *Builder) LeaveOut(cause error) {
 func (b *Builder) Measurement(name []byte) { b.measurement = append(b.measurement[:0], name...) }
 
 // Tag labels the record. Of two tags with one key the later wins; an empty value is no tag.
-func (b *Builder) Tag(key, value []byte) {
-	if len(value) > 0 {
-		b.tags = appendText(appendText(b.tags, key), value)
+func (b *Builder) Tag(key, value []byte) { b.tags = b.tags.With(key, value) }
+
+// Tags are packed tags, for a decoder that gives the same ones to several records.
+type Tags []byte
+
+// With appends a tag, unless its value is empty.
+func (t Tags) With(key, value []byte) Tags {
+	if len(value) == 0 {
+		return t
 	}
+	return appendText(appendText(t, key), value)
 }
+
+// AddTags is Tag for each of tags.
+func (b *Builder) AddTags(tags Tags) { b.tags = append(b.tags, tags...) }
 
 // TopicTag labels every record of the message. It outranks Tag, so that a payload cannot pose as another device.
 func (b *Builder) TopicTag(key, value string) {
 	b.routeTags = appendText(appendText(b.routeTags, key), value)
+}
+
+// FallbackTag is the last TopicTag, for a payload that may not say which device sent it.
+func (b *Builder) FallbackTag(key, value string) {
+	before := len(b.routeTags)
+	b.TopicTag(key, value)
+	b.unnamed = len(b.routeTags) - before
+}
+
+// MeasurementNamesDevice says that the record needs no FallbackTag. It reports false if the route
+// replaces the measurement; the decoder must then name the device in tags.
+func (b *Builder) MeasurementNamesDevice() bool {
+	b.identified = true
+	return b.rules.Measurement == ""
 }
 
 // SetTime gives the record the device's time. Without one it takes the receive time.
@@ -166,7 +192,19 @@ func (b *Builder) End() error {
 
 func (b *Builder) nextRecord() {
 	b.layout, b.cells, b.text = b.layout[:b.inherited.layout], b.cells[:b.inherited.cells], b.text[:b.inherited.text]
-	b.measurement, b.tags, b.time = b.measurement[:0], b.tags[:0], Time{}
+	b.measurement, b.tags, b.time, b.identified = b.measurement[:0], b.tags[:0], Time{}, false
+}
+
+// An Envelope is what records inherit at one level of a message.
+type Envelope struct{ layout, cells, text int }
+
+// Envelope returns the present one, to come back to after an inner one has been added by EndEnvelope.
+func (b *Builder) Envelope() Envelope { return b.inherited }
+
+// Leave goes back to an outer envelope, between two records.
+func (b *Builder) Leave(outer Envelope) {
+	b.inherited = outer
+	b.nextRecord()
 }
 
 // EndEnvelope ends values that surround the records and are no record themselves. Every later record
@@ -176,6 +214,9 @@ func (b *Builder) EndEnvelope() error {
 		return b.outcome.Err
 	}
 	p, err := b.planner.envelope(b.layout, len(b.cells))
+	if err == nil {
+		err = b.charge(p)
+	}
 	if err != nil {
 		return err
 	}
@@ -185,7 +226,20 @@ func (b *Builder) EndEnvelope() error {
 		c := &b.spare.cells[s.cell]
 		b.addText(entry(s.from), []byte(s.name), c.value, b.spare.textOf(c))
 	}
-	b.inherited.layout, b.inherited.cells, b.inherited.text = len(b.layout), len(b.cells), len(b.text)
+	b.inherited = Envelope{len(b.layout), len(b.cells), len(b.text)}
+	return nil
+}
+
+// charge counts the draft towards the message's limits.
+func (b *Builder) charge(p *plan) error {
+	b.values += len(b.cells)
+	b.spelledOut += max(p.nameBytes, len(b.layout)) + len(b.text) + len(b.measurement) + len(b.tags) + len(b.routeTags)
+	switch {
+	case b.values > MaxValues:
+		return errValues
+	case b.spelledOut > MaxSpelledOut:
+		return errSpelledOut
+	}
 	return nil
 }
 
@@ -197,24 +251,22 @@ func (b *Builder) emit() error {
 	for i := range p.tags {
 		b.Tag([]byte(p.tags[i].name), b.asText(&b.cells[p.tags[i].cell], p.tags[i].from))
 	}
-	b.values += len(b.cells)
-	b.spelledOut += max(p.nameBytes, len(b.layout)) + len(b.text) + len(b.measurement) + len(b.tags) + len(b.routeTags)
-	switch {
-	case b.values > MaxValues:
-		return errValues
-	case b.spelledOut > MaxSpelledOut:
-		return errSpelledOut
-	case len(p.slots) == 0:
-		return nil
-	case b.outcome.Records == MaxRecords:
+	if err := b.charge(p); err != nil || len(p.slots) == 0 {
+		return err
+	}
+	if b.outcome.Records == MaxRecords {
 		return errRecords
 	}
 	if p.time != nil {
-		if b.time, err = b.readTimeField(p.time); err != nil {
+		if b.time, err = b.readTime(b.asText(&b.cells[p.time.cell], p.time.from), b.rules.TimeFormat); err != nil {
 			return err
 		}
 	}
-	series, err := b.series.find(b.measurement, b.tags, b.routeTags)
+	routeTags := b.routeTags
+	if b.identified {
+		routeTags = routeTags[:len(routeTags)-b.unnamed]
+	}
+	series, err := b.series.find(b.measurement, b.tags, routeTags)
 	if err != nil {
 		return err
 	}

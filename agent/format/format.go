@@ -43,6 +43,8 @@ type Message struct {
 	// Precision is the unit of the payload's times, from a nanosecond to an hour, if the sender has
 	// named one outside the payload. Otherwise it is 0.
 	Precision time.Duration
+	// InputType is the type of the input that took the message, if the route knows it. The router sets it.
+	InputType string
 	// Replay marks a message that is decoded again later. It must change no decoder state.
 	Replay bool
 	// Origin is nil unless the message has just come in from an input.

@@ -10,6 +10,9 @@ import (
 // timeLimit is the start of 2262, the year in which nanoseconds overflow, in seconds.
 const timeLimit = 9214646400
 
+// LatestTime is the last time that a record can have, in nanoseconds.
+const LatestTime int64 = timeLimit*1e9 - 1
+
 // A Time is a time as a device gave it. The zero value is none, for which the receive time stands.
 type Time struct {
 	// Nanos counts from 1970, in UTC or, if Local, on the device's wall clock.
@@ -53,6 +56,21 @@ func Epoch(number []byte, unit Unit) (Time, error) {
 		return Time{}, fmt.Errorf("the time is past the year 2261: %s", Excerpt(number))
 	}
 	return Time{Nanos: int64(n.magnitude), Valid: n.magnitude != 0}, nil
+}
+
+// EpochOf is Epoch for a number that has been read already, and whose unit is left to the epoch rule.
+func EpochOf(n int64) (Time, error) {
+	unit := int64(time.Second)
+	for bound := int64(1e11); unit > 1 && n >= bound; bound *= 1000 {
+		unit /= 1000
+	}
+	switch {
+	case n < 0:
+		return Time{}, fmt.Errorf("the time is negative: %d", n)
+	case n > LatestTime/unit:
+		return Time{}, fmt.Errorf("the time is past the year 2261: %d", n)
+	}
+	return Time{Nanos: n * unit, Valid: n != 0}, nil
 }
 
 // ParseISO reads RFC 3339 and its usual variants: a space for the T, lower case, no seconds, a zone

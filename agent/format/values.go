@@ -88,6 +88,20 @@ func (b *Builder) Number(key, text []byte) int {
 	return length
 }
 
+// ExactNumber is Number if text is one JSON number and nothing else. Otherwise it adds nothing and reports false.
+func (b *Builder) ExactNumber(key, text []byte) bool {
+	v, length, short := scanNumber(text)
+	switch {
+	case length == 0 || length < len(text):
+		return false
+	case short:
+		b.add(entry(record.Float), key, cell{value: v})
+	default:
+		b.Number(key, text)
+	}
+	return true
+}
+
 // Text adds a string. One that is not UTF-8 fails the message.
 func (b *Builder) Text(key, text []byte) {
 	if !utf8.Valid(text) {

@@ -22,8 +22,11 @@ func ParseZone(name string) (*time.Location, error) {
 	return zone, nil
 }
 
-func (b *Builder) readTimeField(s *slot) (Time, error) {
-	t, err := b.rules.TimeFormat.read(b.asText(&b.cells[s.cell], s.from), b.rules.Zone)
+// ReadTime reads a number by the epoch rule, or ISO 8601. It counts a time that is unusable.
+func (b *Builder) ReadTime(text []byte) (Time, error) { return b.readTime(text, TimeFormat{}) }
+
+func (b *Builder) readTime(text []byte, written TimeFormat) (Time, error) {
+	t, err := written.read(text, b.rules.Zone)
 	if err == nil && !t.Valid {
 		b.Note(TimeReplaced)
 	}

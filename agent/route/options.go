@@ -36,6 +36,8 @@ type Options struct {
 
 	// Decoder has the format's own keys. The loader sets it, and validates it separately.
 	Decoder format.Options `yaml:"-"`
+	// InputTypes has the type of each input by its name. The loader sets it.
+	InputTypes map[string]string `yaml:"-"`
 }
 
 // Validate reports what is wrong as option.Faults.

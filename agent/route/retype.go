@@ -58,7 +58,8 @@ func (r *Router) originOf(series record.Series) origin {
 	best, bestFit := origin{series: series}, []int(nil)
 	wholeTopic, hasTopic := series.Tag(topicTag)
 	for _, route := range r.routes {
-		if route.tagTopic {
+		// A format that gives its own measurements may have named the device in one, in place of the topic.
+		if route.tagTopic && (hasTopic || route.decoder.Traits().Measurement != "") {
 			if hasTopic && route.filter.Match(wholeTopic) {
 				// This is proof, so it holds even if the measurement has been changed since.
 				return origin{route, renamed(series, route.options.Measurement)}

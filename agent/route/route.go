@@ -120,9 +120,12 @@ func (r *Router) Decode(input string, m *format.Message, batch *record.Batch) Re
 		if m.Origin != nil && route.namesDevice {
 			m.Origin.Identify(route.deviceOf(m.Topic))
 		}
-		if route.tagTopic {
+		if route.tagTopic && route.options.TopicTag == nil {
+			b.FallbackTag(topicTag, m.Topic)
+		} else if route.tagTopic {
 			b.TopicTag(topicTag, m.Topic)
 		}
+		m.InputType = route.options.InputTypes[input]
 		outcome := b.Finish(route.decode(m, r.log))
 		return Result{Routed: true, Records: outcome.Records, Err: outcome.Err, Partial: outcome.Partial, Notes: outcome.Notes}
 	}

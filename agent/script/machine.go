@@ -138,7 +138,9 @@ func (m *machine) call(args []any) {
 	for i, arg := range args {
 		values[i] = m.valueOf(arg)
 	}
-	m.write(must(m.main()(goja.Undefined(), values...)), 0)
+	if result := must(m.main()(goja.Undefined(), values...)); !goja.IsUndefined(result) {
+		m.write(result, 0)
+	}
 }
 
 // own returns a deep copy of an argument.

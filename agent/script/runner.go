@@ -51,7 +51,8 @@ func (p *Program) NewRunner(timeout time.Duration) *Runner {
 }
 
 // Call runs main and returns its result as JSON, which is valid until the next call. That differs from
-// JSON.stringify in three ways: undefined is null, a BigInt is a number, and what is not finite is nan.
+// JSON.stringify in three ways: an undefined member is null, a BigInt is a number, and what is not finite
+// is nan. If main returns nothing, the result is empty.
 //
 // An argument is a string, bool, float64 or int64; a []byte, for a Uint8Array; JSON; or a []any or
 // map[string]any of these. The text of an error names the script's line after the first ": ".

@@ -17,6 +17,12 @@ type Value struct {
 	Start Position
 }
 
+// Given reports whether the value was there, and not null.
+func (v Value) Given() bool { return v.Kind > Null }
+
+// Scalar reports whether the value is a boolean, a number or a string.
+func (v Value) Scalar() bool { return v.Kind > Null && v.Kind < Array }
+
 // Read consumes the next value.
 func (s *Scanner) Read() Value {
 	v := Value{Kind: s.Peek(), Start: s.Position()}
@@ -88,9 +94,7 @@ func (s *Scanner) Flatten(key []byte) {
 	b := s.builder
 	switch c := s.peekByte(); c {
 	case '"':
-		if text := s.readString(&s.text); s.QuotedNumbers && format.IsNumber(text) {
-			b.Number(key, text)
-		} else {
+		if text := s.readString(&s.text); !s.QuotedNumbers || !b.ExactNumber(key, text) {
 			b.Text(key, text)
 		}
 	case '{':

@@ -1,0 +1,49 @@
+package json
+
+import (
+	"fmt"
+
+	"github.com/edgespool/edgespool/agent/format"
+)
+
+// readPair reads an object that has a field's name in one member and its value in another. Pairs share
+// a record, but for one that has a time or a tag of its own.
+func (d *decoder) readPair(b *format.Builder) {
+	s := &d.scanner
+	start, alone := s.Position(), false
+	d.name = d.name[:0]
+	for more := s.Enter(); more; more = s.NextMember() {
+		key := s.Key()
+		isName := string(key) == d.NameKey
+		alone = alone || !isName && string(key) != d.ValueKey && b.Identifies(key)
+		if v := s.Read(); isName && v.Scalar() {
+			d.name = append(d.name[:0], v.Text...)
+		}
+	}
+	if len(d.name) == 0 {
+		s.Fail(fmt.Errorf("an item has no name: name_key is %q", d.NameKey))
+	}
+	if alone {
+		d.end(b)
+	}
+
+	s.Seek(start)
+	for more := !s.Failed() && s.Enter(); more; more = s.NextMember() {
+		switch key := s.Key(); {
+		case string(key) == d.NameKey:
+			s.Read()
+		case string(key) == d.ValueKey:
+			s.Flatten(d.name)
+		case alone && b.Identifies(key):
+			s.Flatten(key)
+		default:
+			b.Open(d.name)
+			s.Flatten(key)
+			b.Close()
+		}
+		s.Fail(b.Err())
+	}
+	if alone {
+		d.end(b)
+	}
+}
