@@ -6,8 +6,11 @@ package format
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
 )
 
 // Options are a format's own keys, which stand inline in the route. Each format's package has
@@ -25,6 +28,8 @@ type Env struct {
 	State Store
 	// Shared is for what the decoders of one router have in common, under their format's name.
 	Shared map[string]any
+	// MayWait says that no intake depends on the decoder, which may then wait for a server.
+	MayWait bool
 }
 
 // A Store keeps decoder state, which commits with the records. All routes share it.
@@ -73,6 +78,23 @@ type Decoder interface {
 	// An error discards them all. Dead letters are grouped by its text up to the first ": ", so
 	// details that vary come after that.
 	Decode(m *Message, b *Builder) error
+}
+
+// ErrHeld, wrapped in a decoder's error, says that the message is sound for all that is known, but needs
+// something that has yet to arrive. The intake keeps it raw, and decodes it again once a Holder is ready.
+var ErrHeld = errors.New("held until it can be decoded")
+
+// A Holder is a Decoder that may return ErrHeld.
+type Holder interface {
+	// Ready reports whether the messages of a topic can be decoded now. If not, it sees to it that they
+	// will be, as long as it is asked now and then.
+	Ready(topic string) bool
+}
+
+// An AlarmSource is a Decoder that knows of fields whose every value is an alarm.
+type AlarmSource interface {
+	// AlarmPoints returns their names, which the caller must not change. Any goroutine may call it.
+	AlarmPoints(record.Series) map[string]bool
 }
 
 // Traits are what a builder needs to know of a format.

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/edgespool/edgespool/agent/record"
@@ -37,6 +38,7 @@ type planner struct {
 	speller
 	table              nameTable
 	inherit            []string
+	declared           map[string]Type // By the decoder, for this message.
 	shapes             record.Shapes
 	records, envelopes record.Memo[string, *plan]
 
@@ -136,7 +138,7 @@ func (p *planner) walk(layout []byte, count int, visit func(*name, slot)) error 
 			return err
 		}
 		n := &p.table.names[i]
-		visit(n, slot{name: n.text, scaling: n.scaling, cell: cell, from: kind, declared: n.declared})
+		visit(n, slot{name: n.text, scaling: n.scaling, cell: cell, from: kind, declared: cmp.Or(n.declared, p.declared[n.text])})
 		cell++
 		return nil
 	})

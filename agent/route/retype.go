@@ -75,11 +75,7 @@ func (r *Router) originOf(series record.Series) origin {
 // weight, what speaks for it.
 func (r *route) fit(series record.Series) []int {
 	signs := 0
-	measurement := r.options.Measurement
-	if measurement == "" {
-		measurement = r.decoder.Traits().Measurement
-	}
-	if measurement != "" {
+	if measurement := r.measurement(); measurement != "" {
 		if measurement != series.Measurement() {
 			return nil
 		}

@@ -2,6 +2,7 @@
 package route
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,6 +22,8 @@ const topicTag = "topic"
 type Env struct {
 	Log   *slog.Logger
 	State format.Store
+	// MayWait says that no intake depends on the router, whose decoders may then wait for a server.
+	MayWait bool
 }
 
 // A Router decodes messages.
@@ -39,6 +42,8 @@ type route struct {
 	// namesDevice says that a level is {device}; device is scratch.
 	namesDevice bool
 	device      []byte
+	// formerNames undoes rename.
+	formerNames map[string]string
 }
 
 // Result says what became of a message.
@@ -82,7 +87,7 @@ func open(options Options, env Env, shared map[string]any) (*route, error) {
 	if options.Decoder == nil {
 		return nil, errors.New("it has no format")
 	}
-	decoder, err := options.Decoder.Open(format.Env{Log: env.Log.With("route", options.Topic), State: env.State, Shared: shared})
+	decoder, err := options.Decoder.Open(format.Env{Log: env.Log.With("route", options.Topic), State: env.State, Shared: shared, MayWait: env.MayWait})
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +96,17 @@ func open(options Options, env Env, shared map[string]any) (*route, error) {
 	if options.TopicTag != nil {
 		tagTopic = *options.TopicTag
 	}
-	return &route{options: options, filter: filter, namesDevice: filter.HasName("device"), tagTopic: tagTopic, decoder: decoder, builder: format.NewBuilder(rules, traits)}, nil
+	r := &route{options: options, filter: filter, namesDevice: filter.HasName("device"), tagTopic: tagTopic, decoder: decoder, builder: format.NewBuilder(rules, traits)}
+	r.formerNames = map[string]string{}
+	for former, name := range options.Rename {
+		r.formerNames[name] = former
+	}
+	return r, nil
+}
+
+// measurement is that of every record of the route, or empty if the decoder chooses.
+func (r *route) measurement() string {
+	return cmp.Or(r.options.Measurement, r.decoder.Traits().Measurement)
 }
 
 // Filters returns the plain MQTT filters of the valid routes that apply to an input, each once. They may overlap.
@@ -108,28 +123,46 @@ func Filters(routes []Options, input string) []string {
 
 // Decode appends the records of a message that came from an input. It is for one goroutine at a time.
 func (r *Router) Decode(input string, m *format.Message, batch *record.Batch) Result {
-	for _, route := range r.routes {
-		if !route.filter.Match(m.Topic) || !route.options.appliesTo(input) {
-			continue
-		}
-		b := route.builder
-		b.Begin(m, batch)
-		for name, level := range route.filter.Named(m.Topic) {
-			b.TopicTag(name, level)
-		}
-		if m.Origin != nil && route.namesDevice {
-			m.Origin.Identify(route.deviceOf(m.Topic))
-		}
-		if route.tagTopic && route.options.TopicTag == nil {
-			b.FallbackTag(topicTag, m.Topic)
-		} else if route.tagTopic {
-			b.TopicTag(topicTag, m.Topic)
-		}
-		m.InputType = route.options.InputTypes[input]
-		outcome := b.Finish(route.decode(m, r.log))
-		return Result{Routed: true, Records: outcome.Records, Err: outcome.Err, Partial: outcome.Partial, Notes: outcome.Notes}
+	route := r.find(input, m.Topic)
+	if route == nil {
+		return Result{}
 	}
-	return Result{}
+	b := route.builder
+	b.Begin(m, batch)
+	for name, level := range route.filter.Named(m.Topic) {
+		b.TopicTag(name, level)
+	}
+	if m.Origin != nil && route.namesDevice {
+		m.Origin.Identify(route.deviceOf(m.Topic))
+	}
+	if route.tagTopic && route.options.TopicTag == nil {
+		b.FallbackTag(topicTag, m.Topic)
+	} else if route.tagTopic {
+		b.TopicTag(topicTag, m.Topic)
+	}
+	m.InputType = route.options.InputTypes[input]
+	outcome := b.Finish(route.decode(m, r.log))
+	return Result{Routed: true, Records: outcome.Records, Err: outcome.Err, Partial: outcome.Partial, Notes: outcome.Notes}
+}
+
+func (r *Router) find(input, topic string) *route {
+	for _, route := range r.routes {
+		if route.filter.Match(topic) && route.options.appliesTo(input) {
+			return route
+		}
+	}
+	return nil
+}
+
+// Ready reports whether the messages of a topic that got format.ErrHeld can be decoded now. It is for
+// the goroutine that calls Decode.
+func (r *Router) Ready(input, topic string) bool {
+	if route := r.find(input, topic); route != nil {
+		if holder, ok := route.decoder.(format.Holder); ok {
+			return holder.Ready(topic)
+		}
+	}
+	return true
 }
 
 // deviceOf joins the named levels up to {device}: those before it, such as a site, tell namesakes apart.

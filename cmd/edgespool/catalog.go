@@ -8,7 +8,9 @@ import (
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/edgebox"
+	"github.com/edgespool/edgespool/agent/format/influx"
 	"github.com/edgespool/edgespool/agent/format/json"
+	"github.com/edgespool/edgespool/agent/format/kairosdb"
 	"github.com/edgespool/edgespool/agent/format/sparkplug"
 	"github.com/edgespool/edgespool/agent/format/tasmota"
 	"github.com/edgespool/edgespool/agent/format/value"
@@ -27,7 +29,7 @@ import (
 
 // catalog is the one list of inputs, formats and sinks.
 func catalog() config.Catalog {
-	return config.Catalog{
+	return withLargeParts(config.Catalog{
 		Inputs: map[string]func() input.Options{
 			"broker":    broker.NewOptions,
 			"coap":      coap.NewOptions,
@@ -38,7 +40,9 @@ func catalog() config.Catalog {
 		},
 		Formats: map[string]func() format.Options{
 			"edgebox":   edgebox.NewOptions,
+			"influx":    influx.NewOptions,
 			"json":      json.NewOptions,
+			"kairosdb":  kairosdb.NewOptions,
 			"sparkplug": sparkplug.NewOptions,
 			"tasmota":   tasmota.NewOptions,
 			"value":     value.NewOptions,
@@ -48,7 +52,7 @@ func catalog() config.Catalog {
 			"influxdb": influxdb.NewOptions,
 			"iotdb":    iotdb.NewOptions,
 		},
-	}
+	})
 }
 
 func formatNames() string {

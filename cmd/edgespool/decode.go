@@ -39,7 +39,7 @@ func (d decodeCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	router, err := route.New(routes, route.Env{})
+	router, err := route.New(routes, route.Env{MayWait: true})
 	if err != nil {
 		return err
 	}

@@ -103,7 +103,7 @@ func TestEverySampleDecodesAsExpected(t *testing.T) {
 			}
 		}
 	}
-	for _, name := range []string{"tasmota", "edgebox", "json", "value"} {
+	for _, name := range []string{"tasmota", "edgebox", "json", "value", "influx", "kairosdb"} {
 		if !tested[name] {
 			t.Errorf("no samples of %s were found", name)
 		}

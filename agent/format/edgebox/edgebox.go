@@ -9,38 +9,71 @@ import (
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/jsonscan"
 	"github.com/edgespool/edgespool/agent/format/unwrap"
+	"github.com/edgespool/edgespool/agent/record"
 )
 
 var errNoObject = errors.New(`an item has no "object" that names its device`)
-
-// Options are the format's keys. Point types are the route's.
-type Options struct {
-	unwrap.Limit `yaml:",inline"`
-}
-
-// NewOptions returns the defaults.
-func NewOptions() format.Options { return &Options{Limit: unwrap.DefaultLimit()} }
-
-// Open implements format.Options.
-func (o *Options) Open(format.Env) (format.Decoder, error) {
-	return &decoder{
-		unwrapper: unwrap.New(o.Limit, unwrap.Base64, unwrap.Zlib),
-		scanner:   jsonscan.Scanner{QuotedNumbers: true},
-	}, nil
-}
 
 type decoder struct {
 	unwrapper     *unwrap.Unwrapper
 	scanner       jsonscan.Scanner
 	site, gateway []byte
+	alarmPoints   alarmPoints
+	sites         *sites // Nil without Redis.
 }
 
 func (*decoder) Traits() format.Traits { return format.Traits{Measurement: "edgebox"} }
 
+func splitTopic(topic string) (site, gateway string, ok bool) {
+	site, gateway, _ = strings.Cut(topic[strings.LastIndexByte(topic, '/')+1:], ".")
+	return site, gateway, site != "" && gateway != ""
+}
+
+// Ready implements format.Holder.
+func (d *decoder) Ready(topic string) bool {
+	site, _, ok := splitTopic(topic)
+	if !ok || d.sites == nil || len(site) > maxSiteName {
+		return true
+	}
+	_, err := d.sites.use(site)
+	return err == nil
+}
+
+// AlarmPoints implements format.AlarmSource.
+func (d *decoder) AlarmPoints(series record.Series) map[string]bool {
+	site, _ := series.Tag("site")
+	if d.sites != nil {
+		if a := d.sites.last(site); a != nil {
+			return a.alarms
+		}
+	}
+	return d.alarmPoints.of(site)
+}
+
+func (d *decoder) declare(site string, m *format.Message, b *format.Builder) error {
+	if len(site) > maxSiteName {
+		return fmt.Errorf("the site's name is longer than %d bytes: %q", maxSiteName, format.Excerpt(site))
+	}
+	find := d.sites.use
+	if m.Replay || d.sites.env.MayWait {
+		find = d.sites.await
+	}
+	a, err := find(site)
+	if err == nil {
+		b.Declare(a.declared)
+	}
+	return err
+}
+
 func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
-	site, gateway, _ := strings.Cut(m.Topic[strings.LastIndexByte(m.Topic, '/')+1:], ".")
-	if site == "" || gateway == "" {
+	site, gateway, ok := splitTopic(m.Topic)
+	if !ok {
 		return fmt.Errorf("the topic does not end in SITE.GATEWAY: %q", format.Excerpt(m.Topic))
+	}
+	if d.sites != nil {
+		if err := d.declare(site, m, b); err != nil {
+			return err
+		}
 	}
 	d.site, d.gateway = append(d.site[:0], site...), append(d.gateway[:0], gateway...)
 	text, err := d.unwrapper.Unwrap(m.Payload)

@@ -1,0 +1,26 @@
+package format
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+)
+
+// Declared are types that a decoder has from a source of its own, by exact field name. The route's outrank them.
+type Declared struct {
+	types map[string]Type
+	id    []byte
+}
+
+var declarations atomic.Uint64
+
+// NewDeclared keeps types, which must not change afterwards.
+func NewDeclared(types map[string]Type) *Declared {
+	return &Declared{types: types, id: binary.AppendUvarint(nil, declarations.Add(1))}
+}
+
+// Declare applies types to the whole message. It comes before any value.
+func (b *Builder) Declare(d *Declared) {
+	// A null gives no field, but makes these layouts differ from those under other types.
+	b.Null(d.id)
+	b.planner.declared, b.inherited.layout = d.types, len(b.layout)
+}
