@@ -1,24 +1,40 @@
 package drain
 
 import (
+	"slices"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/sink"
+	"github.com/edgespool/edgespool/spool"
 )
 
 // Options are the keys that every sink has.
 type Options struct {
-	Only     Only        `yaml:"only" help:"Which records the sink takes; by default all."`
-	WhenFull string      `yaml:"when_full" enum:"block,drop_oldest" help:"What a full spool means for this sink's backlog; by default the spool's setting."`
-	Order    string      `yaml:"order" enum:"fresh_first,oldest_first" help:"Whether new records overtake a backlog; by default they do for databases."`
-	Tail     option.Size `yaml:"tail" help:"How much delivered data to keep for a database that can forget what it confirmed."`
+	Only      Only        `yaml:"only" help:"Which records the sink takes; by default all."`
+	WhenFull  string      `yaml:"when_full" enum:"block,drop_oldest" help:"What a full spool means for this sink's backlog; by default the spool's setting."`
+	Order     string      `yaml:"order" enum:"fresh_first,oldest_first" help:"Whether new records overtake a backlog; by default they do for databases."`
+	Bandwidth option.Size `yaml:"bandwidth" help:"Most bytes a second on the wire, both ways together; by default no limit."`
+	Tail      option.Size `yaml:"tail" help:"How much delivered data to keep for a database that can forget what it confirmed."`
 }
 
 const (
 	freshFirst  = "fresh_first"
 	oldestFirst = "oldest_first"
+
+	kindData  = "data"
+	kindAlarm = "alarm"
+
+	// leastBandwidth still carries a TLS handshake within its time-out.
+	leastBandwidth = 1000
 )
 
 // Only selects records. In a pattern, * stands for any text.
 type Only struct {
+	Kind        []string            `yaml:"kind" help:"data, alarm or both; by default alarm for a sink that tells people, and otherwise data."`
 	Measurement []string            `yaml:"measurement" help:"Patterns, one of which the measurement must match."`
 	Tags        map[string][]string `yaml:"tags" help:"For each tag named, patterns, one of which its value must match."`
 }
@@ -33,5 +49,58 @@ func (o *Options) Validate() error {
 			return option.Faultf("only.tags."+key, "an empty list matches no record; give a pattern")
 		}
 	}
+	for _, kind := range o.Only.Kind {
+		if !isKind(kind, kindData) && !isKind(kind, kindAlarm) {
+			return option.Faultf("only.kind", "%q is neither data nor alarm", kind)
+		}
+	}
+	if o.Bandwidth != 0 && o.Bandwidth < leastBandwidth {
+		return option.Faultf("bandwidth", "%v a second is too little to make a connection; give at least 1kB, with its unit", o.Bandwidth)
+	}
 	return nil
+}
+
+func isKind(given, kind string) bool {
+	return strings.EqualFold(given, kind) || strings.EqualFold(given, kind+"s")
+}
+
+func (o *Only) has(kind string, traits sink.Traits) bool {
+	if len(o.Kind) == 0 {
+		return traits.Notices == (kind == kindAlarm)
+	}
+	return slices.ContainsFunc(o.Kind, func(given string) bool { return isKind(given, kind) })
+}
+
+// Filter returns the test of a series, or nil if all pass.
+func (o *Only) Filter() func(record.Series) bool {
+	if len(o.Measurement)+len(o.Tags) == 0 {
+		return nil
+	}
+	return func(series record.Series) bool {
+		for key, patterns := range o.Tags {
+			if value, ok := series.Tag(key); !ok || !format.MatchAny(patterns, value) {
+				return false
+			}
+		}
+		return len(o.Measurement) == 0 || format.MatchAny(o.Measurement, series.Measurement())
+	}
+}
+
+// Readers returns the spool's readers that a sink needs, the most pressing first.
+func Readers(name string, to sink.Sink, options Options, dropOldest bool) (readers []spool.ReaderOptions) {
+	var tail int64
+	if _, forgets := to.(sink.Forgetful); forgets {
+		tail = int64(options.Tail)
+	}
+	add := func(reader, queue string) {
+		readers = append(readers, spool.ReaderOptions{Name: reader, Queue: queue, DropOldest: dropOldest, Tail: tail})
+	}
+	if options.Only.has(kindAlarm, to.Traits()) {
+		add(queue.AlarmReader(name), queue.Alarms)
+	}
+	if options.Only.has(kindData, to.Traits()) {
+		add(name, queue.Data)
+	}
+	add(queue.Own(name), queue.Own(name))
+	return readers
 }

@@ -51,6 +51,10 @@ type Traits struct {
 	// InOrder says that readers expect records in their order, as in a file, so by default fresh ones
 	// do not overtake a backlog.
 	InOrder bool
+	// Notices says that the sink tells people, so by default it takes alarms and no data.
+	Notices bool
+	// Pause is the least time between two writes. What piles up meanwhile goes as one batch.
+	Pause time.Duration
 }
 
 // A Verdict sums up an attempt. The zero value is the one that loses nothing.

@@ -22,6 +22,9 @@ import (
 type commands struct {
 	Run      runCommand      `cmd:"" help:"Run the agent until it is stopped."`
 	Check    checkCommand    `cmd:"" help:"Check a configuration without starting anything."`
+	Status   statusCommand   `cmd:"" help:"Show what has come in, what waits, and what is wrong."`
+	Dlq      dlqCommand      `cmd:"" help:"See, replay or purge what could not be decoded or delivered."`
+	Spool    spoolCommand    `cmd:"" help:"Check the spool, or carry records out of it and into it."`
 	Decode   decodeCommand   `cmd:"" help:"Show the records that a message decodes to."`
 	Simulate simulateCommand `cmd:"" help:"Publish the messages of simulated devices to a broker."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`

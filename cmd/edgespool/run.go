@@ -29,12 +29,12 @@ func (r runCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	return serve(ctx, cfg, c.log, func() {})
+	return serve(ctx, cfg, c.log, func(func()) {})
 }
 
 // serve is the one start-up path, for a console and a service alike. It calls ready once the agent
 // takes messages, and returns when ctx has ended.
-func serve(ctx context.Context, cfg *config.Config, logs io.Writer, ready func()) error {
+func serve(ctx context.Context, cfg *config.Config, logs io.Writer, ready func(live func())) error {
 	var level slog.Level
 	if err := level.UnmarshalText([]byte(cfg.Log.Level)); err != nil {
 		return err

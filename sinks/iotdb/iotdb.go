@@ -45,6 +45,7 @@ type iotdb struct {
 	encoder encoder
 	request rpc.TSInsertTabletsReq
 	types   knownTypes
+	holds   map[string]hold
 	// warnedOfPrecision keeps the warning to one line a run.
 	warnedOfPrecision bool
 }

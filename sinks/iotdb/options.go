@@ -55,7 +55,7 @@ func (o *Options) Open(env sink.Env) (sink.Sink, error) {
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
 	}
-	return &iotdb{options: *o, env: env, nodes: nodes, model: model, plan: newPlan(model), types: knownTypes{}}, nil
+	return &iotdb{options: *o, env: env, nodes: nodes, model: model, plan: newPlan(model), types: knownTypes{}, holds: map[string]hold{}}, nil
 }
 
 func (o *Options) model() (model, error) {

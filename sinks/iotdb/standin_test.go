@@ -6,9 +6,11 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/apache/iotdb-client-go/v2/common"
@@ -161,6 +163,39 @@ func TestOneBlockedDatabaseHoldsUpOnlyItsRecords(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestADatabaseWithoutRegionsIsSeldomAsked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, asked, full := newStandIn(), 0, true
+		s.insert = func(device string) *common.TSStatus {
+			if full && strings.Contains(device, "full") {
+				asked++
+				return status(codeNoRegion, "no region")
+			}
+			return success
+		}
+		var rows []row
+		for i, r := range sites(slices.Repeat([]string{"a", "full"}, 20)...) {
+			r.Tags["device"] = strconv.Itoa(i)
+			rows = append(rows, r)
+		}
+		d, batch := s.connected(t, "tree"), recordtest.Batch(rows...)
+		for range 600 {
+			if got := d.Write(t.Context(), batch); got.Verdict != sink.Written || len(got.Deferred) != 20 || got.Err == nil {
+				t.Fatalf("got %+v, want half the records deferred", got)
+			}
+			time.Sleep(time.Second)
+		}
+		if asked > 20 {
+			t.Errorf("the server was asked %d times in ten minutes", asked)
+		}
+		full = false
+		time.Sleep(maxHold)
+		if got := d.Write(t.Context(), batch); got.Verdict != sink.Written || got.Deferred != nil {
+			t.Errorf("got %+v once the database has a region", got)
+		}
+	})
 }
 
 func TestAFailedQueryIsNoAnswer(t *testing.T) {

@@ -71,6 +71,11 @@ func hasCode(err error, code int32) bool {
 	return ok && status.code == code
 }
 
+func lacksRegion(err error) bool {
+	status, ok := errors.AsType[*statusError](err)
+	return ok && status.cause() == codeNoRegion
+}
+
 // check returns nil for a success. Of several failures it returns the one that blames records least.
 func check(status *common.TSStatus) error {
 	switch {

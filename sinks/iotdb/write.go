@@ -66,26 +66,53 @@ func (a *attempt) write(ctx context.Context) error {
 		t := &a.plan.targets[i]
 		t.entries = a.sift(t, t.entries)
 	}
-	tablets := a.plan.cutAll()
-	if !a.plan.isTable && len(tablets) > 1 {
-		switch err := a.insertTogether(ctx, tablets); outcomeOf(err) {
-		case stored:
-			for i := range tablets {
-				a.confirm(&tablets[i])
-			}
-			return nil
-		case oversize, failed:
-			return err
-		}
-	}
+	tablets, err := a.sendTogether(ctx, a.withoutHeld(a.plan.cutAll()))
 	// Each round confirms, refuses or defers something, or corrects a type.
-	for len(tablets) > 0 {
-		var err error
-		if tablets, err = a.round(ctx, tablets); err != nil {
-			return err
-		}
+	for err == nil && len(tablets) > 0 {
+		tablets, err = a.round(ctx, tablets)
 	}
-	return nil
+	return err
+}
+
+// sendTogether tries one request for all tablets, and returns those that need an answer of their own.
+func (a *attempt) sendTogether(ctx context.Context, tablets []tablet) ([]tablet, error) {
+	if a.plan.isTable || len(tablets) < 2 {
+		return tablets, nil
+	}
+	switch err := a.insertTogether(ctx, tablets); {
+	case err == nil:
+		for i := range tablets {
+			a.confirm(&tablets[i])
+		}
+		return nil, nil
+	case outcomeOf(err) >= oversize:
+		return nil, err
+	case lacksRegion(err):
+		return a.sendByDatabase(ctx, tablets, err)
+	}
+	return tablets, nil
+}
+
+// sendByDatabase finds the database that lacks a region, with one slow answer instead of one a device.
+func (a *attempt) sendByDatabase(ctx context.Context, tablets []tablet, cause error) (rest []tablet, err error) {
+	databases := map[string][]tablet{}
+	for i := range tablets {
+		database := a.databaseOf(&tablets[i])
+		databases[database] = append(databases[database], tablets[i])
+	}
+	if len(databases) == 1 {
+		for i := range tablets {
+			a.block(&tablets[i], cause)
+		}
+		return nil, nil
+	}
+	for _, part := range databases {
+		if part, err = a.sendTogether(ctx, part); err != nil {
+			return nil, err
+		}
+		rest = append(rest, part...)
+	}
+	return rest, nil
 }
 
 // A remainder is what is left to send of a tablet.
@@ -114,10 +141,7 @@ func (a *attempt) round(ctx context.Context, tablets []tablet) ([]tablet, error)
 		case misfit:
 			misfits = append(misfits, rejection{tab: *tab, err: answer})
 		case blocked:
-			a.result.Err = fmt.Errorf("write to %s: %w", tab.target.name, answer)
-			for _, e := range tab.entries {
-				a.result.Deferred = append(a.result.Deferred, int(e.record))
-			}
+			a.block(tab, answer)
 		default:
 			return nil, answer
 		}
@@ -139,6 +163,9 @@ func (a *attempt) round(ctx context.Context, tablets []tablet) ([]tablet, error)
 
 // confirm counts what a stored tablet has altered.
 func (a *attempt) confirm(tab *tablet) {
+	if len(a.holds) > 0 {
+		delete(a.holds, a.databaseOf(tab))
+	}
 	if tab.target.described {
 		a.types.learn(tab)
 	}

@@ -1,0 +1,95 @@
+// Package admin is the JSON API through which the commands see and repair a spool, and its client.
+//
+// Every request does a bounded piece of work and long jobs go page by page. So a job never holds up the
+// agent, outlives its restart, and holds the lock of a stopped agent's spool for a moment at a time.
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/clock"
+	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/intake"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// An Agent is what the API works on. Of a stopped one, Intake and Drains are nil.
+type Agent struct {
+	Config  *config.Config
+	Version string
+	Log     *slog.Logger
+	Spool   *spool.Spool
+	Clock   *clock.Clock
+	Intake  *intake.Intake
+	Drains  map[string]*drain.Drain
+	Links   map[string]*drain.Link
+	Started time.Time
+}
+
+// stopGrace lets a request finish its page.
+const stopGrace = 700 * time.Millisecond
+
+// Start serves the API of a running agent on the control channel and on admin.listen. Only a fault of the
+// configuration is an error: collecting matters more than being watched. stop returns within a second.
+func Start(a Agent) (stop func(), err error) {
+	settings := a.Config.Admin
+	tlsConfig, err := settings.TLS.Server()
+	if err != nil {
+		return nil, fmt.Errorf("admin: %w", err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	handler := newAPI(a)
+
+	if listener, err := net.Listen("tcp", "127.0.0.1:0"); err != nil {
+		a.Log.Error("commands such as status cannot reach this agent", "error", err)
+	} else {
+		c := control{Address: listener.Addr().String(), Token: rand.Text(), Proof: rand.Text()}
+		withdraw := c.publish(ctx, string(a.Config.Spool.Dir), a.Log)
+		running.Go(withdraw)
+		running.Go(func() { serve(ctx, listener, c.guard(handler), a.Log) })
+	}
+	if settings.Listen != config.AdminOff {
+		if listener, err := net.Listen("tcp", settings.Listen); err != nil {
+			a.Log.Warn("going on without the admin listener; the commands do not need it", "error", err)
+		} else {
+			guarded := guard(handler, string(settings.Token), isLoopback(listener.Addr().String()))
+			if tlsConfig != nil {
+				listener = tls.NewListener(listener, tlsConfig)
+			}
+			running.Go(func() { serve(ctx, listener, guarded, a.Log) })
+		}
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}, nil
+}
+
+func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) {
+	server := &http.Server{
+		Handler: handler, MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- server.Serve(listener) }()
+	select {
+	case err := <-ended:
+		log.Error("an admin listener failed", "address", listener.Addr(), "error", err)
+	case <-ctx.Done():
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+		defer cancel()
+		_ = server.Shutdown(grace) // Close ends what is left.
+		<-ended
+	}
+	_ = server.Close()
+}

@@ -1,0 +1,132 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/spool"
+)
+
+const (
+	// patience covers an agent's start or stop.
+	patience   = 10 * time.Second
+	retryEvery = 25 * time.Millisecond
+	helloWait  = 2 * time.Second
+)
+
+// A Client reaches the agent of a configuration or, while none runs, stands in for it. It is for one goroutine.
+type Client struct {
+	Config  *config.Config
+	Version string
+	Log     *slog.Logger
+	// OpenSpool opens a stopped agent's spool for writing.
+	OpenSpool func(*config.Config, *slog.Logger) (*spool.Spool, error)
+
+	agent    control   // Set while it answers.
+	released time.Time // When we last gave up the spool's lock.
+}
+
+// The control channel is never behind a proxy, and never redirects.
+var controlTransport = &http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: 5 * time.Minute}
+
+type reply struct {
+	status int
+	header http.Header
+	bytes.Buffer
+}
+
+func (r *reply) Header() http.Header    { return r.header }
+func (r *reply) WriteHeader(status int) { r.status = status }
+
+// Call performs the operation.
+func (o Operation[Q, A]) Call(ctx context.Context, c *Client, request Q) (answer A, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return answer, err
+	}
+	retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(retryEvery), backoff.WithMaxInterval(4*retryEvery), backoff.WithMaxElapsedTime(patience))
+	got, err := backoff.RetryWithData(func() (*reply, error) { return c.attempt(ctx, o.endpoint, body) }, backoff.WithContext(retry, ctx))
+	if err != nil {
+		return answer, err
+	}
+	if got.status == http.StatusOK {
+		err = json.Unmarshal(got.Bytes(), &answer)
+		return answer, err
+	}
+	failure := errorAnswer{Error: fmt.Sprintf("the running agent does not know this request (HTTP %d); restart it if it is of another version", got.status)}
+	_ = json.Unmarshal(got.Bytes(), &failure) // Or else the text above stands.
+	if got.status == http.StatusBadRequest {
+		return answer, &Misuse{failure.Error}
+	}
+	return answer, errors.New(failure.Error)
+}
+
+func (c *Client) attempt(ctx context.Context, e endpoint, body []byte) (*reply, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	dir := string(c.Config.Spool.Dir)
+	if c.agent == (control{}) {
+		got, err := c.standIn(ctx, e, body)
+		if !errors.Is(err, spool.ErrLocked) {
+			return got, backoff.Permanent(explainDenial(err))
+		}
+		if c.agent, err = readControl(dir); err != nil {
+			return nil, backoff.Permanent(explainDenial(err))
+		}
+		greeting, cancel := context.WithTimeout(ctx, helloWait)
+		defer cancel()
+		if _, err := c.send(greeting, endpoint{method: http.MethodGet, path: pathHello}, nil); err != nil {
+			return nil, fmt.Errorf("a process holds the spool in %s but does not answer: an agent that is still starting or "+
+				"cannot write to that folder, or another command (%w)", dir, err)
+		}
+	}
+	// A page that has begun is waited for, so that an interrupted job can say what it did.
+	return c.send(context.WithoutCancel(ctx), e, body)
+}
+
+func explainDenial(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; run this command as the agent's user or as an administrator", err)
+	}
+	return err
+}
+
+// send forgets the agent if that fails, so that the next attempt looks for it anew.
+func (c *Client) send(ctx context.Context, e endpoint, body []byte) (*reply, error) {
+	agent := c.agent
+	c.agent = control{}
+	if agent.Address == "" {
+		return nil, errors.New("it has given no address")
+	}
+	request, err := http.NewRequestWithContext(ctx, e.method, "http://"+agent.Address+e.path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+agent.Token)
+	response, err := controlTransport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.Header.Get(proofHeader) != agent.Proof {
+		return nil, errors.New("another program has the address that the last agent gave")
+	}
+	got := &reply{status: response.StatusCode}
+	if _, err := io.Copy(got, response.Body); err != nil {
+		return nil, err
+	}
+	c.agent = agent
+	return got, nil
+}

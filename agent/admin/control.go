@@ -1,0 +1,98 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"os"
+	"time"
+)
+
+const (
+	controlName = "control"
+	// The file keeps its size and is overwritten in place, which a full disk allows.
+	controlSize   = 256
+	republishWait = time.Second
+
+	pathHello   = "/api/hello"
+	proofHeader = "Edgespool-Proof"
+)
+
+// A control tells whoever can read the spool's folder how to reach its agent.
+type control struct {
+	Address string `json:"address,omitempty"`
+	Token   string `json:"token,omitempty"`
+	// Proof is the agent's answer to the token. After a kill, any program may have taken the port.
+	Proof string `json:"proof,omitempty"`
+}
+
+func (c control) guard(next http.Handler) http.Handler {
+	return guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(proofHeader, c.Proof)
+		if r.URL.Path != pathHello {
+			next.ServeHTTP(w, r)
+		}
+	}), c.Token, false)
+}
+
+// publish writes the file. The function that it returns keeps trying if that failed, and blanks the file once ctx ends.
+func (c control) publish(ctx context.Context, dir string, log *slog.Logger) (withdraw func()) {
+	err := c.write(dir)
+	if err != nil {
+		log.Warn("commands such as status cannot reach this agent until the spool's folder can be written", "error", err)
+	}
+	return func() {
+		for err != nil {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(republishWait):
+				err = c.write(dir)
+			}
+		}
+		<-ctx.Done()
+		_ = control{}.write(dir) // A stale file does no harm.
+	}
+}
+
+func (c control) write(dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	file, err := root.OpenFile(controlName, os.O_WRONLY|os.O_CREATE, 0o600)
+	if errors.Is(err, fs.ErrPermission) && root.Remove(controlName) == nil {
+		// An agent that once ran as another user left it.
+		file, err = root.OpenFile(controlName, os.O_WRONLY|os.O_CREATE, 0o600)
+	}
+	if err != nil {
+		return err
+	}
+	// A copied folder may have opened the file to others. Some file systems have no modes to set.
+	_ = file.Chmod(0o600)
+	text, _ := json.Marshal(c) // Strings always encode.
+	_, err = file.Write(append(text, bytes.Repeat([]byte{' '}, controlSize-len(text))...))
+	return errors.Join(err, file.Close())
+}
+
+// readControl gives an empty control for a file that is missing, blank or half written.
+func readControl(dir string) (control, error) {
+	file, err := os.OpenInRoot(dir, controlName)
+	if errors.Is(err, fs.ErrNotExist) {
+		return control{}, nil
+	}
+	if err != nil {
+		return control{}, err
+	}
+	defer file.Close()
+	var c control
+	if json.NewDecoder(file).Decode(&c) != nil || !isLoopback(c.Address) {
+		return control{}, nil
+	}
+	return c, nil
+}

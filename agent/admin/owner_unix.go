@@ -1,0 +1,59 @@
+//go:build unix
+
+package admin
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// asOwner runs f so that what root makes in a folder belongs to the folder's owner, the service's user.
+// It changes the whole process's identity for that time, which leaves nothing to repair after a kill.
+func asOwner(dir string, f func() error) error {
+	if os.Geteuid() != 0 {
+		return f()
+	}
+	existing := dir
+	info, err := os.Stat(existing)
+	for errors.Is(err, fs.ErrNotExist) && existing != filepath.Dir(existing) {
+		existing = filepath.Dir(existing)
+		info, err = os.Stat(existing)
+	}
+	if err != nil {
+		return err
+	}
+	owner, ok := info.Sys().(*syscall.Stat_t)
+	if !ok || owner.Uid == 0 {
+		return f()
+	}
+	uid, gid, ownGID := int(owner.Uid), int(owner.Gid), os.Getegid()
+	err = errors.Join(syscall.Setegid(gid), syscall.Seteuid(uid))
+	if err == nil {
+		err = f()
+	}
+	if back := errors.Join(syscall.Seteuid(0), syscall.Setegid(ownGID)); back != nil || !errors.Is(err, fs.ErrPermission) {
+		return errors.Join(err, back)
+	}
+	// The owner cannot get there by this path, as with a container's volume seen from its host.
+	return errors.Join(f(), handOver(dir, uid, gid))
+}
+
+func handOver(dir string, uid, gid int) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return fs.WalkDir(root.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
+		if err == nil {
+			err = root.Lchown(name, uid, gid)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // An agent has started, and freed it.
+		}
+		return err
+	})
+}

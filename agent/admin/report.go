@@ -1,0 +1,98 @@
+package admin
+
+import (
+	"time"
+
+	"github.com/edgespool/edgespool/spool"
+)
+
+// Status is the answer to GET /api/status, and the output of `status --json`; docs/status.md explains it.
+// Counts run from the day the spool was made.
+type Status struct {
+	Running bool   `json:"running"`
+	Version string `json:"version"`
+	// Started is zero while the agent is stopped.
+	Started     time.Time              `json:"started,omitzero"`
+	Messages    Messages               `json:"messages"`
+	Inputs      map[string]InputStatus `json:"inputs"`
+	Sinks       map[string]SinkStatus  `json:"sinks"`
+	Spool       SpoolStatus            `json:"spool"`
+	DeadLetters DeadLetterStatus       `json:"dead_letters"`
+	Hints       []string               `json:"hints"`
+}
+
+// Messages balance: Received = Decoded + Ignored + Repeats + DeadLetters.
+type Messages struct {
+	Received    uint64 `json:"received"`
+	Decoded     uint64 `json:"decoded"`
+	Ignored     uint64 `json:"ignored"`
+	Repeats     uint64 `json:"repeats"`
+	DeadLetters uint64 `json:"dead_letters"`
+	// Records and Points are what the decoded messages gave.
+	Records uint64 `json:"records"`
+	Points  uint64 `json:"points"`
+}
+
+// The states of an input or a sink, beside those of drain.State.
+const (
+	// Stopped is the state of everything while the agent is not running.
+	Stopped = "stopped"
+	// Absent is the state of what the spool knows but the configuration no longer has.
+	Absent = "absent"
+)
+
+// InputStatus is one entry of Status.Inputs.
+type InputStatus struct {
+	Type  string `json:"type"`
+	State string `json:"state"`
+	Messages
+	Problem string            `json:"problem"`
+	Events  map[string]uint64 `json:"events"`
+}
+
+// SinkStatus balances: Taken = Delivered + Waiting + DeadLetters + Dropped.
+type SinkStatus struct {
+	Type  string    `json:"type"`
+	State string    `json:"state"`
+	Since time.Time `json:"since,omitzero"`
+
+	Taken       uint64 `json:"taken"`
+	Delivered   uint64 `json:"delivered"`
+	Waiting     uint64 `json:"waiting"`
+	DeadLetters uint64 `json:"dead_letters"`
+	Dropped     uint64 `json:"dropped"`
+
+	BacklogBytes      int64   `json:"backlog_bytes"`
+	BacklogAgeSeconds float64 `json:"backlog_age_seconds"`
+	// LastError stays after the sink has recovered.
+	LastError     string    `json:"last_error"`
+	LastErrorTime time.Time `json:"last_error_time,omitzero"`
+
+	RefusedFields uint64 `json:"refused_fields"`
+	Altered       uint64 `json:"altered"`
+	Resent        uint64 `json:"resent"`
+	// WireBytes are those of this run, both ways.
+	WireBytes uint64 `json:"wire_bytes"`
+}
+
+// SpoolStatus describes the disk.
+type SpoolStatus struct {
+	Dir   string `json:"dir"`
+	Bytes int64  `json:"bytes"`
+	// Spare is the part of Bytes that gives way without a loss, and Usable is Cap less the reserve.
+	Spare  int64 `json:"spare"`
+	Cap    int64 `json:"cap"`
+	Usable int64 `json:"usable"`
+	Full   bool  `json:"full"`
+	// Error says why nothing can be stored.
+	Error  string         `json:"error"`
+	Damage []spool.Damage `json:"damage"`
+}
+
+// DeadLetterStatus counts letters: messages, and records for each sink that refused them.
+type DeadLetterStatus struct {
+	Waiting  uint64 `json:"waiting"`
+	Replayed uint64 `json:"replayed"`
+	Purged   uint64 `json:"purged"`
+	Dropped  uint64 `json:"dropped"`
+}

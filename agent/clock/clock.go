@@ -1,0 +1,235 @@
+// Package clock gives the agent's time stamps, and corrects them when the system clock steps.
+//
+// A board without a battery boots in the past and learns the time later. A step is stored as one offset,
+// which applies on reading to the records that the agent stamped in this boot. Records that a sink has
+// been offered are left alone: under a new time they would make a second row.
+package clock
+
+import (
+	"encoding/json"
+	"log/slog"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/spool"
+)
+
+const (
+	stateKey = "clock"
+	// minStep is the least that counts as a step. Smaller changes are within the error of a receive time.
+	minStep = time.Second
+	// restAfter is how long no record must be offered before the stored mark is made exact again.
+	restAfter = time.Minute
+	// A clock that is set again and again keeps its first corrections only.
+	maxSteps = 64
+	// unknownEnd ends a step's range until the intake says which record was the last one before it.
+	unknownEnd = math.MaxUint64
+)
+
+// A System is the machine's clock.
+type System interface {
+	// Now returns the time in nanoseconds since 1970, and the time on a cheap clock that never steps.
+	Now() (wall int64, steady time.Duration)
+	// Boot names this run of the machine, and gives the time at which Now implies that it began.
+	// Unlike the steady clock, that is not moved by sleep.
+	Boot() (id string, began int64)
+	// Verified reports whether a time service has confirmed the clock.
+	Verified() bool
+}
+
+type state struct {
+	Boot  string `json:"boot"`
+	Began int64  `json:"began"`
+	// Doubtful are this boot's records, present and future, that a step would still correct.
+	Doubtful spool.Ranges `json:"doubtful"`
+	// Sending says that Doubtful may be stale, as offers are not stored one by one: that would double
+	// the writes to flash. After a crash, all records then count as offered.
+	Sending bool   `json:"sending"`
+	Steps   []step `json:"steps"`
+}
+
+type step struct {
+	Records spool.Ranges `json:"records"`
+	Offset  int64        `json:"offset"`
+}
+
+// A Clock belongs to one queue of a spool. It is safe for concurrent use.
+type Clock struct {
+	system System
+	spool  *spool.Spool
+	queue  string
+	log    *slog.Logger
+
+	mu        sync.Mutex
+	state     state
+	skew      int64 // The wall clock less the steady one, as last seen.
+	shift     int64 // The steps that the intake has not heard of yet.
+	lastOffer time.Duration
+	unsynced  int // Changes that must be on disk before the next offer.
+}
+
+// Open loads the corrections, and notices a step that happened while the agent was not running.
+func Open(store *spool.Spool, queue string, system System, log *slog.Logger) *Clock {
+	c := &Clock{system: system, spool: store, queue: queue, log: log, state: load(store)}
+	future := spool.Range{First: store.Next(queue), End: unknownEnd}
+	// Numbers that were never committed are given out again.
+	c.endSteps(future.First)
+	c.state.Steps = slices.DeleteFunc(c.state.Steps, func(s step) bool {
+		if len(s.Records) == 0 {
+			return true
+		}
+		_, held, err := store.Read(queue, spool.Range{First: s.Records[0].First, End: s.Records[len(s.Records)-1].End}, nil)
+		return err == nil && !held
+	})
+	id, began := system.Boot()
+	if id != c.state.Boot || c.state.Sending {
+		c.state = state{Boot: id, Began: began, Doubtful: spool.Ranges{future}, Steps: c.state.Steps}
+	}
+	wall, steady := system.Now()
+	c.skew = wall - int64(steady)
+	c.reckon()
+	c.endSteps(future.First)
+	c.shift = 0
+	c.save()
+	return c
+}
+
+// Stored returns the corrections of a spool that is only being read, for Correct.
+func Stored(store *spool.Spool) *Clock { return &Clock{state: load(store)} }
+
+func load(store *spool.Spool) (s state) {
+	if json.Unmarshal(store.State(stateKey), &s) != nil {
+		return state{}
+	}
+	return s
+}
+
+func (c *Clock) save() {
+	encoded, _ := json.Marshal(c.state) // Numbers and strings always encode.
+	c.spool.Stage(map[string][]byte{stateKey: encoded})
+}
+
+// Now returns the time for the records numbered from next on, the steady time, and how far the clock
+// has stepped since the last call.
+func (c *Clock) Now(next uint64) (wall int64, steady time.Duration, shift int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	wall, steady = c.read()
+	if shift, c.shift = c.shift, 0; shift != 0 {
+		c.endSteps(next)
+		c.save()
+	}
+	return wall, steady, shift
+}
+
+// Steady returns the time on a clock that never steps.
+func (c *Clock) Steady() time.Duration {
+	_, steady := c.system.Now()
+	return steady
+}
+
+func (c *Clock) read() (wall int64, steady time.Duration) {
+	wall, steady = c.system.Now()
+	if skew := wall - int64(steady); time.Duration(skew-c.skew).Abs() >= minStep {
+		c.skew = skew
+		c.reckon()
+	}
+	return wall, steady
+}
+
+// reckon records a step if the boot seems to have moved.
+func (c *Clock) reckon() {
+	_, began := c.system.Boot()
+	offset := time.Duration(began - c.state.Began).Round(time.Millisecond)
+	if offset.Abs() < minStep {
+		return
+	}
+	c.log.Info("the clock stepped", "by", offset, "correcting", len(c.state.Doubtful) > 0)
+	c.state.Began = began
+	c.shift += int64(offset)
+	if len(c.state.Doubtful) > 0 && len(c.state.Steps) < maxSteps {
+		c.state.Steps = append(c.state.Steps, step{c.state.Doubtful.Clone(), int64(offset)})
+	}
+	c.unsynced++
+	c.save()
+}
+
+func (c *Clock) endSteps(next uint64) {
+	for i := range c.state.Steps {
+		c.state.Steps[i].Records.Remove(spool.Range{First: next, End: unknownEnd})
+	}
+}
+
+// Offer corrects a batch that is about to leave the agent, and fixes its times for good.
+func (c *Clock) Offer(batch *record.Batch) {
+	if batch.Len() == 0 {
+		return
+	}
+	c.mu.Lock()
+	_, c.lastOffer = c.read()
+	if len(c.state.Doubtful) > 0 && slices.ContainsFunc(batch.Records, func(r record.Record) bool { return r.Stamped }) {
+		c.state.Doubtful.Remove(spool.Range{First: batch.Records[0].Number, End: batch.Records[batch.Len()-1].Number + 1})
+		if !c.state.Sending {
+			c.state.Sending = true
+			c.unsynced++
+			c.save()
+		}
+	}
+	c.correct(batch)
+	unsynced := c.unsynced
+	c.mu.Unlock()
+
+	// If the disk fails the batch goes all the same: only delivery can make room.
+	if unsynced > 0 && c.spool.Commit(spool.Change{}) == nil {
+		c.mu.Lock()
+		if c.unsynced == unsynced {
+			c.unsynced = 0
+		}
+		c.mu.Unlock()
+	}
+}
+
+// Correct gives a batch of the queue's records the times that they would be offered with.
+func (c *Clock) Correct(batch *record.Batch) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.correct(batch)
+}
+
+func (c *Clock) correct(batch *record.Batch) {
+	for _, s := range c.state.Steps {
+		for i := range batch.Records {
+			if r := &batch.Records[i]; r.Stamped && s.Records.Contains(r.Number) {
+				r.Time += s.Offset
+			}
+		}
+	}
+}
+
+// Tend notices what happens while no record passes. Call it every few seconds.
+func (c *Clock) Tend() {
+	verified := c.system.Verified() // Asked first, so that the step that came with it is not missed.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, steady := c.read()
+	switch {
+	case verified && len(c.state.Doubtful) > 0:
+		// Later steps, such as after a paused virtual machine, do not make earlier stamps wrong.
+		c.state.Doubtful, c.state.Sending = nil, false
+		c.save()
+	case c.state.Sending && steady-c.lastOffer > restAfter:
+		c.state.Sending = false
+		c.save()
+	}
+}
+
+// Close stores exactly what was offered. Call it after the last Offer.
+func (c *Clock) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.state.Sending = false
+	c.save()
+}

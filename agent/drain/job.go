@@ -1,0 +1,134 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/deadletter"
+	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// A job is one batch on its way, with the memory that it needs. That is used again for a later job.
+type job struct {
+	lane  *lane
+	batch record.Batch
+	// covered are the records' numbers, and those of the skipped ones between, which the sink does not take.
+	covered spool.Ranges
+	skipped uint64
+	// full says that more was waiting.
+	full bool
+	outcome
+
+	fates   []fate
+	scratch record.Batch
+	shapes  record.Shapes
+	encoder record.Encoder
+}
+
+type outcome struct {
+	done  spool.Ranges
+	fault *fault
+	// hold asks for later records to be tried before the rest of these. stuck says that all were parked already and still cannot pass.
+	hold, stuck bool
+	deferral    error
+
+	altered, refusedFields, written uint64
+	// took is the time of the first write if that carried the whole batch, and largest the most points in any that passed.
+	took     time.Duration
+	largest  int
+	tooLarge bool
+}
+
+func (j *job) reset() {
+	j.batch.Reset()
+	j.scratch.Reset()
+	j.covered, j.skipped, j.outcome = nil, 0, outcome{}
+}
+
+// deliver tries a job and tells the spool what has come of it.
+func (d *Drain) deliver(ctx context.Context, j *job) {
+	a := newAttempt(d, j)
+	a.run(ctx)
+	if j.fault != nil && !slices.ContainsFunc(j.fates, fate.settled) {
+		return
+	}
+	if j.lane.own && !j.lane.resend && j.deferral != nil && !slices.ContainsFunc(j.fates, func(f fate) bool { return f != deferred }) {
+		j.hold, j.stuck = true, true
+		return
+	}
+	confirmation := spool.Confirmation{Reader: j.lane.reader, Done: j.covered.Clone(), Skipped: j.skipped}
+	var parked []int
+	for i, f := range j.fates {
+		switch f {
+		case open:
+			number := j.batch.Records[i].Number
+			confirmation.Done.Remove(spool.Range{First: number, End: number + 1})
+		case written:
+			j.written++
+		case refused:
+			confirmation.Dead++
+		case deferred:
+			parked, confirmation.Skipped = append(parked, i), confirmation.Skipped+1
+		}
+	}
+	if j.lane.resend {
+		j.done = confirmation.Done // These records were accounted for when they first went.
+		return
+	}
+	change := spool.Change{Blocks: d.park(a.deadLetters(), j, parked), Confirm: []spool.Confirmation{confirmation}, Urgent: len(parked) == 0}
+	if len(change.Blocks) == 0 {
+		d.spool.Stage(nil, confirmation)
+	} else if err := d.spool.Commit(change); err != nil {
+		j.fault, j.hold, j.refusedFields = &fault{state: Refusing, err: fmt.Errorf("keep the records that the sink did not take: %w", err)}, true, 0
+		return
+	}
+	j.done = confirmation.Done
+}
+
+// park moves deferred records to the sink's own queue. Left between the delivered ones, they would break the
+// sink's progress into countless ranges.
+func (d *Drain) park(blocks []spool.Block, j *job, parked []int) []spool.Block {
+	j.scratch.Reset()
+	for _, i := range parked {
+		j.scratch.Copy(&j.batch, i)
+	}
+	now := time.Now().UnixNano()
+	return queue.AppendBlocks(blocks, &j.encoder, queue.Own(d.name), &j.scratch, now, now)
+}
+
+// deadLetters returns the blocks for what was refused of the records that are settled for good.
+func (a *attempt) deadLetters() (blocks []spool.Block) {
+	byReason := map[string]*record.Batch{}
+	for _, i := range slices.Sorted(maps.Keys(a.refusals)) {
+		if a.fates[i] != written && a.fates[i] != refused {
+			continue
+		}
+		reasons := a.refusals[i]
+		for field, reason := range reasons {
+			if reason == "" {
+				continue
+			}
+			if a.fates[i] == written {
+				a.refusedFields++
+			}
+			if slices.Index(reasons, reason) < field {
+				continue
+			}
+			if byReason[reason] == nil {
+				byReason[reason] = new(record.Batch)
+			}
+			byReason[reason].CopyFields(&a.batch, i, &a.shapes, func(field int) bool { return reasons[field] == reason })
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		letters := deadletter.Refused{Sink: a.drain.name, Reason: reason, Time: time.Now().UnixNano(), Records: byReason[reason]}
+		blocks = letters.AppendBlocks(blocks, &a.encoder)
+		a.drain.log.Warn("refused records kept as dead letters", "records", letters.Records.Len(), "series", letters.Records.Records[0].Series.String(), "reason", reason)
+	}
+	return blocks
+}

@@ -1,0 +1,106 @@
+package drain
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+const (
+	// conflictsLast is how long a conflict is believed. A new shard or an operator may end it unannounced.
+	conflictsLast  = 10 * time.Minute
+	conflictBudget = 2 << 20
+	maxConflicts   = 4096 // Of one series.
+)
+
+// knowledge is what a sink's answers have taught. It is safe for concurrent use.
+type knowledge struct {
+	mu        sync.Mutex
+	conflicts record.Memo[record.Series, map[record.Field]string]
+	// until is when all conflicts are forgotten; zero while there are none.
+	until time.Time
+	// witness is a record that the sink has taken. Sending it again tells a bad set-up from a bad record.
+	witness record.Batch
+}
+
+func (k *knowledge) learn(r *record.Record, refusal sink.Refusal) {
+	at := slices.IndexFunc(r.Shape.Fields, func(f record.Field) bool { return f.Name == refusal.Field })
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	fields, _ := k.conflicts.Get(r.Series)
+	if at < 0 || fields[r.Shape.Fields[at]] != "" || len(fields) >= maxConflicts {
+		return
+	}
+	if fields == nil {
+		fields = map[record.Field]string{}
+	}
+	fields[record.Field{Name: strings.Clone(refusal.Field), Kind: r.Shape.Fields[at].Kind}] = refusal.Reason
+	k.conflicts.Budget = conflictBudget
+	k.conflicts.Put(record.Series(strings.Clone(string(r.Series))), fields, len(r.Series)+len(refusal.Field)+len(refusal.Reason)+128)
+	if k.until.IsZero() {
+		k.until = time.Now().Add(conflictsLast)
+	}
+}
+
+// apply calls refuse for each field that is known to conflict.
+func (k *knowledge) apply(batch *record.Batch, refuse func(record, field int, reason string) bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.until.IsZero() || time.Now().After(k.until) {
+		k.clear()
+		return
+	}
+	for i := range batch.Records {
+		if fields, ok := k.conflicts.Get(batch.Records[i].Series); ok {
+			for at, field := range batch.Records[i].Shape.Fields {
+				if reason := fields[field]; reason != "" {
+					refuse(i, at, reason)
+				}
+			}
+		}
+	}
+}
+
+// firstAccepted returns a field of the record that is not known to conflict.
+func (k *knowledge) firstAccepted(r *record.Record) (record.Field, bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	conflicts, _ := k.conflicts.Get(r.Series)
+	for _, field := range r.Shape.Fields {
+		if conflicts[field] == "" {
+			return field, true
+		}
+	}
+	return record.Field{}, false
+}
+
+func (k *knowledge) clear() {
+	k.conflicts.Clear()
+	k.until = time.Time{}
+}
+
+func (k *knowledge) forget() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.clear()
+}
+
+func (k *knowledge) keepWitness(from *record.Batch, i int) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.witness.Reset()
+	k.witness.Copy(from, i)
+}
+
+func (k *knowledge) copyWitness(to *record.Batch) (ok bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if ok = k.witness.Len() > 0; ok {
+		to.Copy(&k.witness, 0)
+	}
+	return ok
+}

@@ -1,0 +1,84 @@
+package drain
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+const (
+	dialTimeout = 20 * time.Second
+	// packet is the least that is sent at a time under a limit.
+	packet = 1400
+)
+
+// A Link makes a sink's connections, and counts and limits their bytes.
+type Link struct {
+	limit *rate.Limiter // Nil for none.
+	bytes atomic.Uint64
+}
+
+// NewLink returns the link of a sink with these options.
+func NewLink(options Options) *Link {
+	l := new(Link)
+	if options.Bandwidth > 0 {
+		l.limit = rate.NewLimiter(rate.Limit(options.Bandwidth), int(min(max(options.Bandwidth/10, packet), 1<<20)))
+	}
+	return l
+}
+
+// Bytes counts what has been sent and received, with TLS and without the headers of TCP.
+func (l *Link) Bytes() uint64 { return l.bytes.Load() }
+
+// Dial is for sink.Env.
+func (l *Link) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	open, closed := context.WithCancel(context.Background())
+	return &linkConn{Conn: conn, link: l, open: open, closed: closed}, nil
+}
+
+type linkConn struct {
+	net.Conn
+	link   *Link
+	open   context.Context
+	closed context.CancelFunc
+}
+
+func (c *linkConn) Read(buffer []byte) (int, error) {
+	limit := c.link.limit
+	if limit != nil {
+		buffer = buffer[:min(len(buffer), limit.Burst())]
+	}
+	n, err := c.Conn.Read(buffer)
+	if c.link.bytes.Add(uint64(n)); limit != nil {
+		limit.ReserveN(time.Now(), n) // They have arrived already, so the next write waits for them.
+	}
+	return n, err
+}
+
+func (c *linkConn) Write(data []byte) (sent int, err error) {
+	for sent < len(data) && err == nil {
+		part := data[sent:]
+		if limit := c.link.limit; limit != nil {
+			if part = part[:min(len(part), limit.Burst())]; limit.WaitN(c.open, len(part)) != nil {
+				return sent, net.ErrClosed
+			}
+		}
+		var n int
+		n, err = c.Conn.Write(part)
+		c.link.bytes.Add(uint64(n))
+		sent += n
+	}
+	return sent, err
+}
+
+func (c *linkConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
+}

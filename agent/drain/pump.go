@@ -1,0 +1,174 @@
+package drain
+
+import (
+	"context"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/queue"
+)
+
+const (
+	// linger follows a batch that was not full, so that frequent commits do not make as many requests.
+	linger = 100 * time.Millisecond
+	// parkedPause spaces the tries of records that the sink has deferred before.
+	parkedPause = 5 * time.Second
+	// A sink that can forget is asked whether it is still there, at first soon after the last write.
+	firstPing, longestPing = 3 * time.Second, time.Minute
+	never                  = 24 * time.Hour
+)
+
+// A pump keeps jobs in flight for one session.
+type pump struct {
+	*Drain
+	writing    context.Context
+	finished   chan *job
+	progressed func()
+
+	inFlight  int
+	notBefore time.Time
+	fault     *fault
+	pingAfter time.Duration
+	pingAt    time.Time
+}
+
+func (p *pump) run(ctx context.Context) *fault {
+	timer := time.NewTimer(never)
+	defer timer.Stop()
+	p.planPing(firstPing)
+	for ctx.Err() == nil && p.fault == nil {
+		wait, wake := p.dispatch(ctx)
+		if p.fault != nil {
+			break
+		}
+		timer.Reset(wait)
+		select {
+		case j := <-p.finished:
+			p.finish(j)
+		case <-wake:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	for p.inFlight > 0 {
+		p.finish(<-p.finished)
+	}
+	return p.fault
+}
+
+// dispatch starts what may start, and returns what to wait for besides the jobs in flight.
+func (p *pump) dispatch(ctx context.Context) (time.Duration, <-chan struct{}) {
+	for p.inFlight < p.throttle.inFlight() && ctx.Err() == nil {
+		if wait := time.Until(p.notBefore); wait > 0 {
+			return wait, nil
+		}
+		j, err := p.nextJob()
+		if err != nil {
+			p.fault = &fault{state: Down, err: err}
+			break
+		}
+		if j == nil {
+			return p.idle(ctx), p.wake
+		}
+		pause := p.traits.Pause
+		if !j.full {
+			pause = max(pause, linger)
+		}
+		p.inFlight, p.notBefore = p.inFlight+1, time.Now().Add(pause)
+		go func() {
+			p.deliver(p.writing, j)
+			p.finished <- j
+		}()
+	}
+	return never, nil
+}
+
+// nextJob serves alarms first and the other lanes in turn. It returns nil if nothing can be sent.
+func (d *Drain) nextJob() (*job, error) {
+	j := new(job)
+	if last := len(d.spare) - 1; last >= 0 {
+		j, d.spare = d.spare[last], d.spare[:last]
+	}
+	for i := -1; i < len(d.lanes); i++ {
+		l := d.lanes[0]
+		if i >= 0 {
+			d.turn = (d.turn + 1) % len(d.lanes)
+			l = d.lanes[d.turn]
+		} else if l.queue != queue.Alarms {
+			continue
+		}
+		if ok, err := l.fill(j, d.throttle.batch()); ok || err != nil {
+			return j, err
+		}
+	}
+	d.spare = append(d.spare, j)
+	return nil, nil
+}
+
+func (p *pump) idle(ctx context.Context) (wait time.Duration) {
+	wait = never
+	for _, l := range p.lanes {
+		if pause := time.Until(l.notBefore); pause > 0 {
+			wait = min(wait, pause)
+		} else if p.inFlight == 0 && len(l.held) > 0 {
+			// There are no later records to try instead.
+			l.held, wait = nil, 0
+		}
+	}
+	if p.inFlight > 0 || wait == 0 {
+		return wait
+	}
+	p.setWell()
+	if p.readback == nil {
+		return wait
+	}
+	if !time.Now().Before(p.pingAt) {
+		if err := p.readback.ping(ctx); err != nil {
+			p.fault = &fault{state: Down, err: err}
+		}
+		p.planPing(min(2*p.pingAfter, longestPing))
+	}
+	return min(wait, time.Until(p.pingAt))
+}
+
+func (p *pump) planPing(after time.Duration) { p.pingAfter, p.pingAt = after, time.Now().Add(after) }
+
+func (p *pump) finish(j *job) {
+	p.inFlight--
+	l, o := j.lane, &j.outcome
+	l.finish(j)
+	p.throttle.learn(j)
+	p.note(j)
+	if o.deferral != nil && !l.resend {
+		p.deferral = o.deferral
+	}
+	switch {
+	case o.fault != nil:
+		if p.fault == nil || o.fault.after > p.fault.after {
+			p.fault = o.fault
+		}
+	case o.stuck:
+		l.notBefore = time.Now().Add(parkedPause)
+	case j.batch.Len() > 0:
+		p.progressed()
+		p.planPing(firstPing)
+		for _, other := range p.lanes {
+			if !other.own {
+				other.held = nil
+			}
+		}
+		if p.fault == nil {
+			p.setWell()
+		}
+	}
+	j.reset()
+	p.spare = append(p.spare, j)
+}
+
+func (d *Drain) setWell() {
+	if d.deferral != nil && len(d.spool.Reader(queue.Own(d.name)).Pending()) > 0 {
+		d.setState(Refusing, d.deferral)
+		return
+	}
+	d.deferral = nil
+	d.setState(Up, nil)
+}

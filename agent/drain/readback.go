@@ -1,0 +1,133 @@
+package drain
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/sink"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// After maxFailures in a row on a working session, reading is given up for that time.
+const maxFailures = 3
+
+// A readback finds out what a sink has forgotten of the spool's tail, and has that sent again.
+//
+// Of one series, a crash loses the records written last. So in each run of records that were written in
+// order, it is enough to look for each series' last. Only if that is missing does it go further back.
+type readback struct {
+	drain *Drain
+	sink  sink.Forgetful
+	tails []*tail
+	// lost has, by queue and series, the lowest number to send again. With none, all in ledger.Resend goes.
+	lost     map[uint64]uint64
+	failures int
+	// last is a probe to ping with, if there is any.
+	last   []probe
+	batch  record.Batch
+	shapes record.Shapes
+}
+
+func newReadback(d *Drain, to sink.Forgetful) *readback {
+	r := &readback{drain: d, sink: to, lost: map[uint64]uint64{}}
+	for stored := d.spool.State(lostKey(d.name)); len(stored) >= 16; stored = stored[16:] {
+		r.lost[binary.BigEndian.Uint64(stored)] = binary.BigEndian.Uint64(stored[8:])
+	}
+	for _, l := range d.lanes {
+		r.tails = append(r.tails, &tail{lane: l})
+		d.lanes = append(d.lanes, &lane{
+			drain: d, queue: l.queue, reader: l.reader, resend: true, frontier: noFrontier,
+			takes: func(rec *record.Record) bool {
+				from, lost := r.lost[lostID(l.queue, rec.Series)]
+				return (len(r.lost) == 0 || lost && rec.Number >= from) && (l.takes == nil || l.takes(rec))
+			},
+		})
+	}
+	return r
+}
+
+func lostID(queue string, series record.Series) uint64 {
+	return xxhash.Sum64String(queue) ^ xxhash.Sum64String(string(series))
+}
+
+func (r *readback) run(ctx context.Context) error {
+	d := r.drain
+	found, lost, all := map[string]spool.Ranges{}, map[uint64]uint64{}, false
+	for _, t := range r.tails {
+		missing, err := r.search(ctx, t, lost)
+		if err != nil {
+			if r.failures++; ctx.Err() != nil || !errors.Is(err, sink.ErrCannotRead) && r.failures < maxFailures {
+				return err
+			}
+			d.log.Warn("cannot read back, so all that was delivered lately is sent again", "error", err)
+			all, missing = true, d.spool.Reader(t.lane.reader).Tail()
+		}
+		if len(missing) > 0 {
+			found[t.lane.queue] = missing
+		}
+	}
+	if r.failures = 0; len(found) == 0 {
+		return nil
+	}
+	if !all {
+		d.log.Warn("the database has lost rows that it had confirmed; sending them again", "series", len(lost))
+	}
+	r.remember(found, lost, all)
+	return nil
+}
+
+// remember stores what is to be sent again before the next write covers the traces.
+func (r *readback) remember(found map[string]spool.Ranges, lost map[uint64]uint64, all bool) {
+	d := r.drain
+	if all || len(r.lost) == 0 && len(d.ledger.Resend) > 0 {
+		clear(r.lost)
+	} else {
+		for id, from := range lost {
+			if known, ok := r.lost[id]; !ok || from < known {
+				r.lost[id] = from
+			}
+		}
+	}
+	for name, missing := range found {
+		resend := d.ledger.Resend[name]
+		for _, numbers := range missing {
+			resend.Add(numbers)
+			d.ledger.addBreak(name, numbers.End)
+		}
+		d.ledger.Resend[name] = resend
+	}
+	var stored []byte
+	for id, from := range r.lost {
+		stored = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(stored, id), from)
+	}
+	d.ledger.stage(d.spool, d.name)
+	d.spool.Stage(map[string][]byte{lostKey(d.name): stored})
+	_ = d.spool.Commit(spool.Change{}) // On a failing disk delivery goes on all the same, and the intake tells.
+}
+
+func (r *readback) resent(queue string, done spool.Ranges) {
+	d := r.drain
+	if d.ledger.Resend[queue] = d.ledger.Resend[queue].Without(done); len(d.ledger.Resend[queue]) == 0 {
+		delete(d.ledger.Resend, queue)
+	}
+	if len(d.ledger.Resend) == 0 {
+		clear(r.lost)
+		d.spool.Stage(map[string][]byte{lostKey(d.name): nil})
+	}
+}
+
+// ping fails if the session has broken, as it does when the server restarts while there is nothing to write.
+func (r *readback) ping(ctx context.Context) error {
+	if witness := new(record.Batch); r.drain.knowledge.copyWitness(witness) {
+		w := &witness.Records[0]
+		r.last = []probe{{probeKey: probeKey{series: w.Series}, time: w.Time, field: w.Shape.Fields[0]}}
+	}
+	if _, err := r.ask(ctx, r.last); !errors.Is(err, sink.ErrCannotRead) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package drain
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// A State sums up how a sink is doing.
+type State string
+
+const (
+	Starting State = "starting"
+	Up       State = "up"
+	// Down says that the sink cannot be reached or takes nothing.
+	Down State = "down"
+	// Refusing says that it answers, but its set-up keeps records out.
+	Refusing State = "refusing"
+)
+
+// Status is a running drain's own view.
+type Status struct {
+	State State
+	Since time.Time
+	Notes
+}
+
+// Status does not wait for the sink.
+func (d *Drain) Status() Status {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.status
+}
+
+func (d *Drain) setState(state State, cause error) {
+	now, was := time.Now(), d.Status()
+	if cause != nil {
+		d.ledger.LastError, d.ledger.LastErrorTime = cause.Error(), now
+	}
+	if state != was.State {
+		// Only here, so that an outage does not wear the flash.
+		if cause != nil || was.State != Starting {
+			d.ledger.stage(d.spool, d.name)
+		}
+		if state == Up {
+			d.log.Info("the sink takes records")
+		}
+	}
+	if cause != nil && (state != was.State || d.ledger.LastError != was.LastError) {
+		d.log.Warn("the sink is "+string(state)+"; its records wait in the spool", "error", cause)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.status.Notes = d.ledger.Notes; state != was.State {
+		d.status.State, d.status.Since = state, now
+	}
+}
+
+// StoredNotes returns a sink's notes as of the last commit.
+func StoredNotes(store *spool.Spool, sink string) Notes { return loadLedger(store, sink).Notes }
+
+// Books count a sink's records: Taken = Delivered + Waiting + DeadLetters + Dropped. Records that its filter
+// will pass over count as taken and waiting until the drain comes to them.
+type Books struct {
+	Taken, Delivered, Waiting, DeadLetters, Dropped uint64
+	WaitingBytes                                    int64
+}
+
+// BooksOf adds up the readers of each sink that the spool knows.
+func BooksOf(stats *spool.Stats) map[string]Books {
+	all := map[string]Books{}
+	for name, r := range stats.Readers {
+		if sink := queue.SinkOf(name); sink != "" {
+			b := all[sink]
+			all[sink] = Books{
+				Taken: b.Taken + r.Taken - r.Skipped, Delivered: b.Delivered + r.Delivered, Waiting: b.Waiting + r.Waiting,
+				DeadLetters: b.DeadLetters + r.Dead, Dropped: b.Dropped + r.Dropped + r.Lost, WaitingBytes: b.WaitingBytes + r.WaitingBytes,
+			}
+		}
+	}
+	return all
+}
+
+// Oldest returns when the record arrived that has waited longest for a sink, or zero.
+func Oldest(store *spool.Spool, sink string) (oldest time.Time) {
+	for _, reader := range queue.ReadersOf(sink) {
+		if t := store.Reader(reader).Oldest(); oldest.IsZero() || !t.IsZero() && t.Before(oldest) {
+			oldest = t
+		}
+	}
+	return oldest
+}
+
+// ErrInUse refuses to forget what the configuration still asks for.
+var ErrInUse = errors.New("it is in the configuration")
+
+// Forget gives up the backlog of a sink that has left the configuration, or of a kind of record that it no
+// longer takes. It returns how many records that were.
+func Forget(store *spool.Spool, sink string) (records uint64, err error) {
+	readers, forgotten := store.Stats().Readers, 0
+	if readers[queue.Own(sink)].Absent {
+		store.Stage(map[string][]byte{ledgerKey(sink): nil, lostKey(sink): nil})
+	}
+	for _, name := range queue.ReadersOf(sink) {
+		if r := readers[name]; r.Absent {
+			if err := store.Forget(name); err != nil {
+				return records, fmt.Errorf("forget %s: %w", sink, err)
+			}
+			records, forgotten = records+r.Waiting, forgotten+1
+		}
+	}
+	if _, declared := readers[queue.Own(sink)]; declared && forgotten == 0 {
+		return 0, ErrInUse
+	}
+	return records, nil
+}

@@ -1,0 +1,62 @@
+package drain
+
+import (
+	"math"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+const (
+	firstPoints, leastPoints = 2000, 250
+	// A batch that takes this much longer than the quickest is too small, or too large, for the link.
+	quick, slow = 1200 * time.Millisecond, 3 * time.Second
+)
+
+// A throttle fits the batches to the link: large enough to fill it, and short enough that a cut costs
+// little and fresh records soon get their turn.
+type throttle struct {
+	mostPoints, mostInFlight int
+	// points is the size of a batch. Beyond the sink's largest, it stands for more batches in flight.
+	points int
+	// ceiling is a size that has passed after a larger one was too large. It creeps up, as the cause may go.
+	ceiling  int
+	quickest time.Duration
+}
+
+func newThrottle(traits sink.Traits) throttle {
+	t := throttle{mostPoints: traits.BatchPoints, mostInFlight: max(traits.InFlight, 1), points: firstPoints, ceiling: math.MaxInt32, quickest: never}
+	if traits.Pause > 0 {
+		t.points = max(t.points, t.mostPoints) // Each write is precious, so it takes all that it can.
+	}
+	return t
+}
+
+func (t *throttle) batch() int { return min(t.points, t.mostPoints, t.ceiling) }
+
+// inFlight is two at least where the sink allows, so that the link does not idle while an answer travels.
+func (t *throttle) inFlight() int { return min(1+max(t.points/t.batch(), 1), t.mostInFlight) }
+
+func (t *throttle) learn(j *job) {
+	switch {
+	case j.tooLarge && j.largest > 0 && j.fault == nil:
+		t.ceiling, t.points = j.largest, min(t.points, j.largest)
+		return
+	case j.tooLarge || j.fault != nil && j.fault.state == Down:
+		t.points = max(min(t.points/2, t.mostPoints), min(t.points, firstPoints))
+		return
+	case j.took == 0:
+		return
+	}
+	if t.points <= leastPoints {
+		t.quickest = j.took // The size is not what makes it slow.
+	}
+	t.quickest = min(t.quickest, j.took)
+	switch delay := j.took - t.quickest; {
+	case delay > slow:
+		t.points = max(t.points*2/3, leastPoints)
+	case delay < quick && j.full:
+		t.ceiling += min(t.ceiling/64+1, math.MaxInt32-t.ceiling)
+		t.points = min(t.points*3/2+1, min(t.mostPoints, t.ceiling)*t.mostInFlight)
+	}
+}

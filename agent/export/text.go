@@ -1,0 +1,129 @@
+package export
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// A Writer puts exported blocks in one format. Close ends the format, not the file.
+type Writer interface {
+	Write(Block) error
+	Close() error
+}
+
+// A LineFormat appends record i of a batch as whole lines.
+type LineFormat func(dst []byte, batch *record.Batch, i int) []byte
+
+// NewTextWriter returns a Writer of a heading, which may be empty, and the records' lines.
+func NewTextWriter(out io.Writer, heading string, format LineFormat) Writer {
+	return &textWriter{out: out, format: format, text: []byte(heading)}
+}
+
+type textWriter struct {
+	out     io.Writer
+	format  LineFormat
+	decoder record.Decoder
+	batch   record.Batch
+	text    []byte
+}
+
+func (w *textWriter) Write(block Block) error {
+	w.batch.Reset()
+	if err := w.decoder.Append(&w.batch, block.Data, 0); err != nil {
+		return err
+	}
+	for i := range w.batch.Records {
+		if w.text = w.format(w.text, &w.batch, i); len(w.text) >= 256<<10 {
+			if err := w.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *textWriter) Close() error { return w.flush() }
+
+func (w *textWriter) flush() error {
+	_, err := w.out.Write(w.text)
+	w.text = w.text[:0]
+	return err
+}
+
+// CSVHeading starts with a byte-order mark, without which Excel misreads UTF-8.
+const CSVHeading = "\ufefftime,measurement,tags,field,type,value\r\n"
+
+// CSV returns the format with a row for each value. The columns thus need not be known in advance.
+func CSV() LineFormat {
+	heads := record.Memo[record.Series, []byte]{Budget: 2 << 20}
+	var start []byte
+	return func(dst []byte, batch *record.Batch, i int) []byte {
+		r := &batch.Records[i]
+		head, ok := heads.Get(r.Series)
+		if !ok {
+			head = csvHead(r.Series)
+			heads.Put(record.Series(strings.Clone(string(r.Series))), head, len(r.Series)+len(head))
+		}
+		start = append(time.Unix(0, r.Time).UTC().AppendFormat(start[:0], time.RFC3339Nano), head...)
+		for j, v := range batch.Values(i) {
+			dst = appendCell(append(dst, start...), r.Shape.Fields[j].Name)
+			dst = append(append(append(dst, ','), v.Kind().String()...), ',')
+			switch v.Kind() {
+			case record.Float:
+				dst = v.AppendFloat(dst)
+			case record.Int:
+				dst = strconv.AppendInt(dst, v.Int(), 10)
+			case record.Uint:
+				dst = strconv.AppendUint(dst, v.Uint(), 10)
+			case record.Bool:
+				dst = strconv.AppendBool(dst, v.Bool())
+			default:
+				dst = appendCell(dst, batch.Text(v))
+			}
+			dst = append(dst, "\r\n"...)
+		}
+		return dst
+	}
+}
+
+func csvHead(series record.Series) []byte {
+	var tags bytes.Buffer
+	encoder := json.NewEncoder(&tags)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(maps.Collect(series.Tags())) // Strings always encode.
+	head := append(appendCell([]byte{','}, series.Measurement()), ',')
+	return append(appendCell(head, bytes.TrimSpace(tags.Bytes())), ',')
+}
+
+// appendCell writes a device's text, always quoted. A spreadsheet takes some beginnings for a formula, also
+// after a semicolon or a line break where its locale splits there, so those get the apostrophe that marks text.
+// encoding/csv would cost a string for each cell.
+func appendCell[T string | []byte](dst []byte, text T) []byte {
+	dst = append(dst, '"')
+	starts := true
+	for i := range len(text) {
+		switch c := text[i]; c {
+		case '=', '+', '-', '@', '\'':
+			if starts {
+				dst = append(dst, '\'')
+			}
+			starts = false
+		case ';', '\t', '\r', '\n':
+			starts = true
+		case '"':
+			dst = append(dst, '"')
+		case ' ':
+		default:
+			starts = false
+		}
+		dst = append(dst, text[i])
+	}
+	return append(dst, '"')
+}

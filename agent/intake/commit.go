@@ -1,0 +1,141 @@
+package intake
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// Run commits groups until ctx ends. It then refuses further messages and commits what is left; an error
+// says that this failed, so those messages were not acknowledged.
+func (in *Intake) Run(ctx context.Context) error {
+	defer context.AfterFunc(ctx, in.close)()
+	var encoder record.Encoder
+	timer := time.NewTimer(never)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		wait := in.untilDue()
+		if wait <= 0 {
+			if err := in.commit(ctx, &encoder); err != nil {
+				return err
+			}
+			continue
+		}
+		timer.Reset(wait)
+		select {
+		case <-timer.C:
+		case <-in.kick:
+		case <-ctx.Done():
+		}
+	}
+	in.close()
+	return in.commit(ctx, &encoder)
+}
+
+func (in *Intake) close() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.closed = true
+	in.room.Broadcast()
+}
+
+// untilDue plans the next commit.
+func (in *Intake) untilDue() time.Duration {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	switch {
+	case !in.open.dirty:
+		in.wakeAt = never
+		return time.Hour
+	case in.full():
+		return 0
+	}
+	in.wakeAt = in.lastCommit + calmInterval
+	for _, s := range in.open.streams {
+		in.wakeAt = min(in.wakeAt, s.pacer.due)
+	}
+	return in.wakeAt - in.clock.Steady()
+}
+
+// commit stores the open group, trying until that succeeds or ctx ends.
+func (in *Intake) commit(ctx context.Context, encoder *record.Encoder) error {
+	g := in.take()
+	if g == nil {
+		return nil
+	}
+	blocks := queue.AppendBlocks(nil, encoder, queue.Data, &g.batch, g.oldest, g.newest)
+	change := spool.Change{Blocks: g.letters.AppendBlock(blocks), State: g.state}
+	err := in.spool.Commit(change)
+	if err != nil {
+		in.stall(err)
+		in.log.Error("cannot store messages, so none are acknowledged; trying again", "error", err)
+		retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
+			backoff.WithMaxInterval(500*time.Millisecond), backoff.WithMaxElapsedTime(0))
+		if backoff.Retry(func() error { err = in.spool.Commit(change); return err }, backoff.WithContext(retry, ctx)) != nil {
+			return fmt.Errorf("store the last messages: %w", err)
+		}
+		in.log.Info("storing messages again")
+	}
+	in.release(g)
+	return nil
+}
+
+// take closes the open group and adds the state that belongs with it.
+func (in *Intake) take() *group {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	g := in.open
+	if !g.dirty {
+		return nil
+	}
+	in.repeats.journal.flush(g.state, in.repeats)
+	in.stamps.flush(g.state)
+	for _, port := range in.ports {
+		if port.dirty {
+			g.state[booksPrefix+port.name], _ = json.Marshal(port.books) // Numbers always encode.
+			port.dirty = false
+		}
+	}
+	for _, s := range g.streams {
+		s.committing, s.uncommitted = s.uncommitted, 0
+	}
+	in.open, in.committing = in.committing, g
+	in.open.state = map[string][]byte{}
+	in.next += uint64(g.batch.Len())
+	// Nobody need kick while the disk works: untilDue follows.
+	in.lastCommit, in.wakeAt = in.clock.Steady(), 0
+	in.room.Broadcast()
+	return g
+}
+
+func (in *Intake) stall(cause error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.stalled = cause
+	in.room.Broadcast()
+}
+
+// release lets the messages of a committed group be acknowledged.
+func (in *Intake) release(g *group) {
+	next, now := in.spool.Next(queue.Data), in.clock.Steady()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, s := range g.streams {
+		s.release(now)
+	}
+	g.batch.Reset()
+	clear(g.streams)
+	*g = group{batch: g.batch, streams: g.streams[:0]}
+	in.next = next
+	if in.stalled != nil {
+		in.stalled = nil
+		in.room.Broadcast()
+	}
+}

@@ -1,0 +1,133 @@
+// Package intake decodes the messages of all inputs and commits them to the spool in groups.
+//
+// Whatever gives records their meaning (counts, fingerprints, stamps, decoder state) is committed with
+// them, and a message is released for acknowledgement only after that commit has returned.
+package intake
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/clock"
+	"github.com/edgespool/edgespool/agent/deadletter"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// groupSize is the memory at which a group is committed at once, and senders wait for it to leave.
+const groupSize = 2 << 20
+
+// A group is what one commit holds.
+type group struct {
+	batch   record.Batch
+	letters deadletter.Messages
+	state   map[string][]byte
+	streams []*stream // Those that wait for it.
+	// oldest and newest are receive times.
+	oldest, newest int64
+	dirty          bool
+}
+
+// An Intake is safe for concurrent use.
+type Intake struct {
+	spool *spool.Spool
+	clock *clock.Clock
+	log   *slog.Logger
+	kick  chan struct{} // Tells Run that a commit is due before wakeAt.
+
+	mu sync.Mutex
+	// room is signalled when the open group has been taken, and when stalled or closed changes.
+	room       sync.Cond
+	router     *route.Router
+	open       *group
+	committing *group // Empty between commits.
+	// next is the number that the open group's first record will get.
+	next               uint64
+	lastCommit, wakeAt time.Duration
+	stalled            error // Why the last commit failed.
+	closed             bool
+
+	ports   map[string]*Port
+	books   map[string]*Books
+	repeats *repeats
+	stamps  *stamps
+}
+
+// New loads the intake's state from the spool.
+func New(store *spool.Spool, clk *clock.Clock, routes []route.Options, log *slog.Logger) (*Intake, error) {
+	in := &Intake{
+		spool: store, clock: clk, log: log, kick: make(chan struct{}, 1),
+		open: &group{state: map[string][]byte{}}, committing: &group{},
+		next: store.Next(queue.Data), wakeAt: never,
+		ports: map[string]*Port{}, books: StoredBooks(store), repeats: newRepeats(), stamps: newStamps(),
+	}
+	in.room.L = &in.mu
+	in.repeats.journal.load(store, in.repeats)
+	in.stamps.journal.load(store, in.stamps)
+	now, steady, _ := clk.Now(in.next)
+	in.stamps.resume(now)
+	in.lastCommit = steady - calmInterval
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	var err error
+	in.router, err = route.New(routes, route.Env{Log: log, State: state{in, "format/"}})
+	return in, err
+}
+
+// WithRouter lends the router to f, while no message is being decoded.
+func (in *Intake) WithRouter(f func(*route.Router)) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	f(in.router)
+}
+
+// Stalled says why nothing can be stored at present, or is nil.
+func (in *Intake) Stalled() error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.stalled
+}
+
+// Live returns at once, unless a decoder or a call of the disk does not.
+func (in *Intake) Live() {
+	_ = in.Stalled()
+	in.spool.Live()
+}
+
+func (in *Intake) full() bool { return in.open.batch.Size()+in.open.letters.Size() >= groupSize }
+
+// touch notes that the open group has something to commit, no later than due.
+func (in *Intake) touch(due time.Duration) {
+	in.open.dirty = true
+	if due = min(due, in.lastCommit+calmInterval); due < in.wakeAt {
+		in.wakeAt = due
+		select {
+		case in.kick <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// ready waits until commits succeed again.
+func (in *Intake) ready(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.room.Broadcast()
+	})()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for in.stalled != nil && !in.closed && ctx.Err() == nil {
+		in.room.Wait()
+	}
+	if in.closed {
+		return input.ErrClosed
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,378 @@
+package intake_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/edgespool/edgespool/agent/clock"
+	"github.com/edgespool/edgespool/agent/clock/clocktest"
+	"github.com/edgespool/edgespool/agent/deadletter"
+	"github.com/edgespool/edgespool/agent/format/json"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/intake"
+	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/record/recordtest"
+	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/spool"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var noon = time.Date(2026, 7, 1, 12, 0, 0, 0, time.UTC).UnixNano()
+
+// A rig is an intake on a real spool, with a wall clock that stands still.
+type rig struct {
+	*testing.T
+	options spool.Options
+	system  *clocktest.System
+	spool   *spool.Spool
+	intake  *intake.Intake
+	stop    func()
+}
+
+func newRig(t *testing.T, maxSize int64) *rig {
+	r := &rig{T: t, system: clocktest.New(noon), options: spool.Options{
+		Dir: t.TempDir(), MaxSize: maxSize, Log: slog.New(slog.DiscardHandler),
+		Readers: []spool.ReaderOptions{{Name: "db", Queue: queue.Data}},
+	}}
+	r.start()
+	t.Cleanup(func() { r.stop() })
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) start() {
+	var err error
+	r.spool, err = spool.Open(r.options)
+	r.must(err)
+	routes := []route.Options{
+		{Topic: "timed/{device}", Format: "json", TimeField: "ts", Decoder: json.NewOptions()},
+		{Topic: "plain/{device}", Format: "json", Decoder: json.NewOptions()},
+	}
+	r.intake, err = intake.New(r.spool, clock.Open(r.spool, queue.Data, r.system, r.options.Log), routes, r.options.Log)
+	r.must(err)
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() { done <- r.intake.Run(ctx) }()
+	r.stop = func() {
+		cancel()
+		r.must(errors.Join(<-done, r.spool.Close()))
+	}
+}
+
+func (r *rig) restart() {
+	r.stop()
+	r.start()
+}
+
+// open starts a stream whose every message is committed at once.
+func (r *rig) open(session string, resumed bool) input.Stream {
+	return r.intake.Port("in").Open(input.StreamOptions{Session: session, Resumed: resumed})
+}
+
+// send submits messages and waits until all are synced.
+func (r *rig) send(s input.Stream, messages ...input.Message) {
+	r.Helper()
+	var want, got []uint16
+	for _, m := range messages {
+		m.WantsAck = true
+		_, err := s.Submit(&m)
+		r.must(err)
+		want = append(want, m.ID)
+	}
+	r.system.Pass(time.Second)
+	for len(got) < len(want) {
+		var err error
+		got, err = s.Synced(r.Context(), got)
+		r.must(err)
+	}
+	if !slices.Equal(got, want) {
+		r.Fatalf("synced %v, want %v", got, want)
+	}
+}
+
+func (r *rig) blocks(name string) (blocks []spool.Block) {
+	for span := (spool.Range{End: math.MaxUint64}); ; {
+		block, ok, err := r.spool.Read(name, span, nil)
+		r.must(err)
+		if !ok {
+			return blocks
+		}
+		blocks, span.First = append(blocks, block), block.First+uint64(block.Count)
+	}
+}
+
+func (r *rig) rows() []recordtest.Row {
+	var batch record.Batch
+	for _, block := range r.blocks(queue.Data) {
+		r.must(new(record.Decoder).Append(&batch, block.Data, block.First))
+	}
+	return recordtest.Rows(&batch)
+}
+
+func (r *rig) wantValues(want ...float64) {
+	r.Helper()
+	var got []float64
+	for _, row := range r.rows() {
+		got = append(got, row.Fields["v"].(float64))
+	}
+	if !slices.Equal(got, want) {
+		r.Errorf("stored %v, want %v", got, want)
+	}
+}
+
+// wantTimes compares the records' times as offsets from noon.
+func (r *rig) wantTimes(want ...time.Duration) {
+	r.Helper()
+	var got []time.Duration
+	for _, row := range r.rows() {
+		got = append(got, time.Duration(row.Time-noon))
+	}
+	if !slices.Equal(got, want) {
+		r.Errorf("times %v, want %v", got, want)
+	}
+}
+
+func reading(id uint16, v int) input.Message {
+	return input.Message{Topic: "plain/a", Payload: fmt.Appendf(nil, `{"v":%d}`, v), ID: id}
+}
+
+func dup(id uint16, v int) input.Message {
+	m := reading(id, v)
+	m.Dup = true
+	return m
+}
+
+func retained(v int) input.Message {
+	m := reading(9, v)
+	m.Retained = true
+	return m
+}
+
+func TestEveryMessageIsInOneColumnOfTheBooks(t *testing.T) {
+	r := newRig(t, 0)
+	s := r.open("s", false)
+	oversized := make([]byte, input.MaxPayload+1)
+	r.send(s, reading(1, 5), input.Message{Topic: "plain/a", Payload: []byte(`{"v":`), ID: 2},
+		input.Message{Topic: "other", ID: 3}, input.Message{Topic: "plain/a", Payload: []byte(`{}`), ID: 4},
+		input.Message{Topic: "plain/a", Payload: oversized, ID: 5})
+	r.send(r.open("s", true), dup(1, 5))
+	r.restart()
+
+	want := intake.Books{Received: 6, Decoded: 1, Ignored: 2, Repeats: 1, DeadLetters: 2, Records: 1, Points: 1, Events: map[string]uint64{"unrouted": 1}}
+	if got := intake.StoredBooks(r.spool)["in"]; !reflect.DeepEqual(*got, want) {
+		t.Errorf("books %+v", *got)
+	}
+	var dead []deadletter.Message
+	for _, block := range r.blocks(spool.DeadLetters) {
+		letters, err := deadletter.Decode(block, nil)
+		r.must(err)
+		dead = append(dead, letters.Messages...)
+	}
+	if len(dead) != 2 || string(dead[0].Payload) != `{"v":` || dead[0].Topic != "plain/a" || dead[0].Input != "in" || dead[0].Received != noon ||
+		dead[1].Size != len(oversized) || !strings.Contains(dead[1].Reason, "larger than 16 MiB") {
+		t.Errorf("%d dead letters, the first %.200v", len(dead), dead)
+	}
+}
+
+func TestRedeliveriesMakeNoSecondRecord(t *testing.T) {
+	type connection struct {
+		resumed  bool
+		messages []input.Message
+	}
+	first := connection{messages: []input.Message{reading(1, 10), reading(2, 20)}}
+	resumed := func(messages ...input.Message) connection { return connection{true, messages} }
+	for name, tc := range map[string]struct {
+		connections []connection
+		want        []float64
+	}{
+		"a DUP that was stored":        {[]connection{first, resumed(dup(2, 20), dup(3, 30))}, []float64{10, 20, 30}},
+		"redelivered twice over":       {[]connection{first, resumed(dup(1, 10)), resumed(dup(1, 10), dup(2, 20))}, []float64{10, 20}},
+		"an entry matches once":        {[]connection{first, resumed(dup(2, 20), dup(2, 20))}, []float64{10, 20, 20}},
+		"the same id, another payload": {[]connection{first, resumed(dup(2, 21))}, []float64{10, 20, 21}},
+		"the same reading, not a DUP":  {[]connection{first, resumed(reading(2, 20))}, []float64{10, 20, 20}},
+		"a new session":                {[]connection{first, {false, []input.Message{dup(2, 20)}}}, []float64{10, 20, 20}},
+		"retired by a new message":     {[]connection{first, resumed(reading(3, 30)), resumed(dup(2, 20))}, []float64{10, 20, 30, 20}},
+		"a broker that reuses ids":     {[]connection{resumed(reading(1, 10), reading(1, 20)), resumed(dup(1, 20))}, []float64{10, 20, 20}},
+		"retained, seen live":          {[]connection{first, {false, []input.Message{retained(20)}}}, []float64{10, 20}},
+		"retained, changed meanwhile":  {[]connection{first, {false, []input.Message{retained(25)}}}, []float64{10, 20, 25}},
+		"retained, older than the last": {
+			[]connection{{false, []input.Message{retained(5), reading(1, 10)}}, {false, []input.Message{retained(5)}}}, []float64{5, 10},
+		},
+	} {
+		for _, restart := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", restart ", restart), func(t *testing.T) {
+				r := newRig(t, 0)
+				for _, c := range tc.connections {
+					r.send(r.open("s", c.resumed), c.messages...)
+					if restart {
+						r.restart()
+					}
+				}
+				r.wantValues(tc.want...)
+			})
+		}
+	}
+}
+
+func TestFingerprintsOutliveSnapshotsAndStayBounded(t *testing.T) {
+	r := newRig(t, 0)
+	s := r.open("s", false)
+	const total = 30_000
+	for n := 0; n < total; {
+		var messages []input.Message
+		for ; len(messages) < 600; n++ {
+			messages = append(messages, reading(uint16(n+1), n))
+		}
+		r.send(s, messages...)
+	}
+	r.restart()
+	r.send(r.open("s", true), dup(total-999, total-1000), dup(total, total-1))
+	if books := intake.StoredBooks(r.spool)["in"]; books.Repeats != 2 {
+		t.Errorf("books %+v", books)
+	}
+	size := 0
+	for _, key := range r.spool.StateKeys("") {
+		size += len(r.spool.State(key))
+	}
+	if size > 128<<10 {
+		t.Errorf("%d bytes of state", size)
+	}
+}
+
+func TestStampsRiseWithinASeries(t *testing.T) {
+	const ms = time.Millisecond
+	r := newRig(t, 0)
+	other := input.Message{Topic: "plain/b", Payload: []byte(`{"v":1}`)}
+	r.system.Step(300 * time.Microsecond)
+	r.send(r.open("", false), reading(0, 1), reading(0, 2), other)
+	r.system.Step(-time.Second / 2)
+	r.system.Step(-time.Second / 2)
+	r.stop()
+	r.system.Reboot()
+	r.start()
+	r.send(r.open("", false), reading(0, 3))
+	r.wantTimes(0, ms, 0, 2*ms)
+}
+
+func TestCrowdedStampsStepByMicroseconds(t *testing.T) {
+	r := newRig(t, 0)
+	r.send(r.open("", false), input.Message{Topic: "plain/a", Payload: []byte("[" + strings.Repeat(`{"v":1},`, 1002) + `{"v":1}]`)})
+	rows := r.rows()
+	if last := time.Duration(rows[1002].Time - noon); last != time.Second+2*time.Microsecond || rows[1000].Time != noon+1e9 {
+		t.Errorf("the last stamp is noon + %v", last)
+	}
+	if n := intake.StoredBooks(r.spool)["in"].Events["stamps_crowded"]; n != 2 {
+		t.Errorf("%d counted", n)
+	}
+}
+
+func TestReadingsOfOneSecondDoNotOverwriteEachOther(t *testing.T) {
+	const ms = time.Millisecond
+	for name, tc := range map[string]struct {
+		fields  []string
+		restart bool
+		want    []time.Duration
+	}{
+		"a value changes":            {[]string{`"p":5`, `"p":900`, `"p":5`}, false, []time.Duration{0, ms, 2 * ms}},
+		"across restarts":            {[]string{`"p":5`, `"p":900`, `"p":900`, `"p":5`}, true, []time.Duration{0, ms, ms, 2 * ms}},
+		"the same reading again":     {[]string{`"p":5`, `"p":5.0`}, false, []time.Duration{0, 0}},
+		"other fields":               {[]string{`"p":5`, `"q":1,"p":5`, `"r":"x"`}, false, []time.Duration{0, 0, 0}},
+		"a field of an earlier part": {[]string{`"p":5`, `"q":1`, `"p":6`}, false, []time.Duration{0, 0, ms}},
+		"text changes":               {[]string{`"s":"ON"`, `"s":"OFF"`}, false, []time.Duration{0, ms}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 0)
+			for _, fields := range tc.fields {
+				r.send(r.open("", false), input.Message{Topic: "timed/a", Payload: fmt.Appendf(nil, `{"ts":%d,%s}`, noon/1e9, fields)})
+				if tc.restart {
+					r.restart()
+				}
+			}
+			r.wantTimes(tc.want...)
+		})
+	}
+}
+
+func TestAFullSpoolAcknowledgesNothingUntilThereIsRoom(t *testing.T) {
+	r := newRig(t, 1<<20)
+	s := r.open("", false)
+	random := rand.New(rand.NewPCG(1, 1))
+	submitted := 0
+	for ; ; submitted++ {
+		payload := []byte(`{"v":"`)
+		for range 1000 {
+			payload = fmt.Appendf(payload, "%x", random.Uint64())
+		}
+		_, err := s.Submit(&input.Message{Topic: "plain/a", Payload: append(payload, `"}`...), WantsAck: true})
+		if errors.Is(err, input.ErrBusy) {
+			break
+		}
+		r.must(err)
+	}
+	if _, err := s.Submit(&input.Message{Topic: "plain/a"}); !errors.Is(err, input.ErrBusy) || r.intake.Books()["in"].Events["lost_while_full"] != 1 {
+		t.Errorf("a QoS 0 message got %v; books %+v", err, r.intake.Books()["in"])
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	acked, _ := s.Synced(ended, nil)
+	if stored := len(r.rows()); len(acked) != stored || stored >= submitted || !errors.Is(r.intake.Stalled(), spool.ErrFull) {
+		t.Fatalf("%d acknowledged, %d stored, %d submitted; stalled by %v", len(acked), stored, submitted, r.intake.Stalled())
+	}
+
+	for len(acked) < submitted {
+		pending := r.spool.Reader("db").Pending()
+		r.must(r.spool.Commit(spool.Change{Confirm: []spool.Confirmation{{Reader: "db", Done: pending}}}))
+		r.system.Pass(time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		acked, _ = s.Synced(ctx, acked)
+		cancel()
+	}
+	r.must(r.intake.Port("in").Ready(t.Context()))
+}
+
+func TestStopCommitsWhatWasTaken(t *testing.T) {
+	r := newRig(t, 0)
+	s := r.open("", false)
+	r.send(s, reading(1, 1))
+	m := reading(2, 2)
+	m.WantsAck = true
+	_, err := s.Submit(&m)
+	r.must(err)
+	r.restart()
+	if ids, err := s.Synced(t.Context(), nil); err != nil || !slices.Equal(ids, []uint16{2}) {
+		t.Errorf("synced %v, %v", ids, err)
+	}
+	if _, err := s.Submit(&m); !errors.Is(err, input.ErrClosed) {
+		t.Errorf("a stopped intake answered %v", err)
+	}
+	r.wantValues(1, 2)
+}
+
+func TestSubmitAllocatesNothing(t *testing.T) {
+	r := newRig(t, 0)
+	s := r.open("s", false)
+	for _, m := range []input.Message{reading(1, 1), {Topic: "timed/a", Payload: []byte(`{"ts":1782907200,"a":1.5,"b":"x"}`)}} {
+		if n := testing.AllocsPerRun(5000, func() { _, _ = s.Submit(&m) }); n > 0 {
+			t.Errorf("%v allocations for %s", n, m.Payload)
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package intake
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// calmInterval spaces commits while no sender is held up. A commit costs some 25 KB of flash however
+	// little it holds; this is as long as still gets a reading to its database within half a second.
+	calmInterval = 400 * time.Millisecond
+	// straightAway is how soon after an acknowledgement a message counts as released by it.
+	straightAway = 50 * time.Millisecond
+	// defaultWindow is assumed of a sender that names none.
+	defaultWindow = 1024
+	// smallestBrokerWindow: brokers stop at 10, 20 or 32 unacknowledged messages whatever they are asked for.
+	smallestBrokerWindow = 8
+
+	never = time.Duration(math.MaxInt64)
+)
+
+// A pacer decides when a stream needs a commit, so that waiting never limits its sender.
+//
+// A sender can be held up only while it has as many unacknowledged messages as it ever had: its peak.
+// There the pacer commits at once. But now and then it waits a little, to see whether the peak grows:
+// a calm sender's soon exceeds what it sends in calmInterval, and from then on it forces no commit.
+type pacer struct {
+	window    int
+	roundTrip time.Duration
+
+	due  time.Duration
+	peak int
+	// eager says that the last acknowledgement released a message straight away.
+	eager bool
+	// skip counts the peaks until the next probe; it doubles with each probe that shows no growth.
+	skip, nextSkip int
+
+	gap                            time.Duration // The usual time between messages, lately.
+	lastMessage, lastAck, lastPeak time.Duration
+	unackedAtAck                   int
+}
+
+// arrived notes a message. Of the unacknowledged ones, uncommitted have yet to enter a commit.
+func (p *pacer) arrived(now time.Duration, unacked, uncommitted int) {
+	silence := now - p.lastMessage
+	if p.unackedAtAck > 0 {
+		p.eager = now-p.lastAck <= straightAway+2*p.roundTrip
+		if p.eager && p.unackedAtAck < p.peak && p.lastAck-p.lastMessage >= calmInterval/2 {
+			// It waited for us below its peak, so its window has shrunk.
+			p.peak, p.skip, p.nextSkip = p.unackedAtAck, 0, 0
+		}
+		p.unackedAtAck = 0
+	}
+	p.lastMessage = now
+	p.gap += (min(silence, calmInterval) - p.gap) / 4
+	if unacked > p.peak {
+		p.peak, p.skip, p.nextSkip = unacked, 0, 0
+	}
+
+	switch {
+	case 2*uncommitted >= p.window:
+		// At half, the sender can go on while the disk syncs.
+		p.due = now
+	case unacked < p.peak || !p.eager && p.peak < smallestBrokerWindow:
+		p.due = never
+	default:
+		p.due = now + p.patience(now)
+		p.lastPeak = now
+	}
+}
+
+// patience returns how long to wait at the peak. The longest probe delays the sender by one and a half
+// windows, which a broker's queue can hold.
+func (p *pacer) patience(now time.Duration) time.Duration {
+	if p.skip > 0 {
+		p.skip--
+		return 0
+	}
+	wait := 4 * p.gap
+	if p.nextSkip > 0 {
+		// The short probe saw nothing, but the messages may come in clumps.
+		wait = (now - p.lastPeak) * 3 / 2
+	}
+	p.nextSkip = min(2*p.nextSkip+1, 255)
+	p.skip = p.nextSkip
+	return max(wait, time.Millisecond)
+}
+
+// acked notes a commit that left uncommitted of the unacknowledged messages waiting.
+func (p *pacer) acked(now time.Duration, unacked, uncommitted int) {
+	p.lastAck, p.unackedAtAck = now, unacked
+	if 2*uncommitted < p.window {
+		p.due = never
+	}
+}

@@ -1,0 +1,198 @@
+package intake
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/deadletter"
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/input"
+)
+
+// keptOfOversized is enough of an oversized payload to tell what it was.
+const keptOfOversized = 64 << 10
+
+var errOversized = fmt.Errorf("the message is larger than %d MiB", input.MaxPayload>>20)
+
+// A stream is one connection's messages. The intake's lock guards it.
+type stream struct {
+	port    *Port
+	session uint64 // 0 for none.
+	wake    chan struct{}
+	pacer   pacer
+	closed  bool
+	message format.Message // Here, so that it is not allocated for each call of the router.
+
+	// ids are those not yet handed to Synced: first the synced, then the committing, then the uncommitted.
+	ids                             []uint16
+	synced, committing, uncommitted int
+}
+
+func (s *stream) Submit(m *input.Message) (fault, err error) {
+	in := s.port.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for in.full() && in.stalled == nil && !in.closed && !s.closed {
+		in.room.Wait()
+	}
+	if in.closed || s.closed {
+		return nil, input.ErrClosed
+	}
+	if in.full() {
+		if !m.WantsAck {
+			s.port.count("lost_while_full", 1)
+		}
+		return nil, input.ErrBusy
+	}
+
+	g := in.open
+	now, steady, shift := in.clock.Now(in.next + uint64(g.batch.Len()))
+	if shift != 0 {
+		in.stamps.shift(shift)
+	}
+	fault = s.take(m, now)
+
+	due := never
+	if m.WantsAck {
+		if s.uncommitted == 0 {
+			g.streams = append(g.streams, s)
+		}
+		s.ids, s.uncommitted = append(s.ids, m.ID), s.uncommitted+1
+		s.pacer.arrived(steady, s.committing+s.uncommitted, s.uncommitted)
+		due = s.pacer.due
+	}
+	if in.full() {
+		due = steady
+	}
+	in.touch(due)
+	return fault, nil
+}
+
+// take adds a message to the open group, and to exactly one column of the books.
+func (s *stream) take(m *input.Message, now int64) (fault error) {
+	port, in := s.port, s.port.intake
+	books, g := port.books, in.open
+	books.Received++
+	port.dirty = true
+	if s.session != 0 && in.repeats.seen(s.session, port.salt, m) {
+		books.Repeats++
+		return nil
+	}
+	if len(m.Payload) > input.MaxPayload {
+		books.DeadLetters++
+		s.bury(m, m.Payload[:keptOfOversized], now, errOversized, false)
+		return errOversized
+	}
+
+	first := g.batch.Len()
+	s.message = format.Message{Topic: m.Topic, Payload: m.Payload, Received: now}
+	result := in.router.Decode(port.name, &s.message, &g.batch)
+	s.message = format.Message{}
+	switch {
+	case result.Err != nil:
+		books.DeadLetters++
+		s.bury(m, m.Payload, now, result.Err, false)
+		return result.Err
+	case result.Records > 0:
+		books.Decoded++
+	case result.Partial != nil:
+		books.DeadLetters++
+	default:
+		books.Ignored++
+	}
+	if !result.Routed {
+		port.count("unrouted", 1)
+	}
+	if result.Partial != nil {
+		s.bury(m, m.Payload, now, result.Partial, result.Records > 0)
+	}
+	for note, n := range result.Notes {
+		if n > 0 {
+			port.count(format.Note(note).String(), uint64(n))
+		}
+	}
+
+	if first == 0 {
+		g.oldest = now
+	}
+	g.newest = now
+	for i := first; i < g.batch.Len(); i++ {
+		books.Records++
+		books.Points += uint64(len(g.batch.Records[i].Shape.Fields))
+		if event := in.stamps.settle(&g.batch, i); event != "" {
+			port.count(event, 1)
+		}
+	}
+	return nil
+}
+
+func (s *stream) bury(m *input.Message, payload []byte, now int64, reason error, partial bool) {
+	port := s.port
+	if partial {
+		port.count("partly_decoded", 1)
+	}
+	port.intake.open.letters.Add(&deadletter.Message{
+		Input: port.name, Topic: m.Topic, Payload: payload, Size: len(m.Payload), Received: now, Reason: reason.Error(), Partial: partial,
+	})
+	port.intake.log.Warn("message kept as a dead letter", "input", port.name, "topic", m.Topic, "reason", reason)
+}
+
+func (s *stream) release(now time.Duration) {
+	s.pacer.acked(now, s.committing+s.uncommitted, s.uncommitted)
+	s.synced, s.committing = s.synced+s.committing, 0
+	s.signal()
+}
+
+func (s *stream) signal() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *stream) Synced(ctx context.Context, dst []uint16) ([]uint16, error) {
+	for {
+		ended := ctx.Err()
+		before := len(dst)
+		var closed bool
+		if dst, closed = s.collect(dst); len(dst) > before {
+			return dst, nil
+		}
+		if closed {
+			return dst, input.ErrClosed
+		}
+		if ended != nil {
+			return dst, ended
+		}
+		select {
+		case <-s.wake:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *stream) collect(dst []uint16) (ids []uint16, closed bool) {
+	in := s.port.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	dst = append(dst, s.ids[:s.synced]...)
+	s.ids, s.synced = s.ids[:copy(s.ids, s.ids[s.synced:])], 0
+	return dst, s.closed
+}
+
+func (s *stream) Close() {
+	in := s.port.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	s.end()
+}
+
+func (s *stream) end() {
+	s.closed = true
+	if s.port.sessions[s.session] == s {
+		delete(s.port.sessions, s.session)
+	}
+	s.signal()
+	s.port.intake.room.Broadcast()
+}

@@ -1,0 +1,106 @@
+// Package paging walks through a queue a bounded piece at a time, so that long jobs keep no state and no lock.
+package paging
+
+import (
+	"errors"
+	"iter"
+	"math"
+	"sort"
+	"time"
+
+	"github.com/edgespool/edgespool/spool"
+)
+
+// pageTime is well below what a starting agent waits for the spool's lock.
+const pageTime = 150 * time.Millisecond
+
+// A Cursor is where a job goes on. The zero value is the beginning.
+type Cursor struct {
+	Next uint64 `json:"next"`
+	// End is fixed by the first page, so that a job does not chase what arrives meanwhile.
+	End uint64 `json:"end"`
+	// Done is set after the last page.
+	Done bool `json:"done"`
+	// Progress runs from 0 to 1.
+	Progress float64 `json:"progress"`
+}
+
+// A Page is one piece of a walk.
+type Page struct {
+	// Cursor and Err are final once Blocks has ended.
+	Cursor Cursor
+	Err    error
+
+	store   *spool.Spool
+	queue   string
+	numbers spool.Ranges
+}
+
+// Open starts the page at a cursor, among these numbers of a queue.
+func Open(store *spool.Spool, queue string, numbers spool.Ranges, cursor Cursor) *Page {
+	if cursor.End == 0 {
+		cursor.End = store.Next(queue)
+	}
+	return &Page{Cursor: cursor, store: store, queue: queue, numbers: numbers}
+}
+
+// Blocks yields each block with those of its numbers that are wanted; its data is valid for that turn.
+// A caller that breaks off has finished that block, unless it has called StopAt.
+func (p *Page) Blocks() iter.Seq2[spool.Block, spool.Ranges] {
+	return func(yield func(spool.Block, spool.Ranges) bool) {
+		c, deadline := &p.Cursor, time.Now().Add(pageTime)
+		var buffer []byte
+		for more := true; ; more = more && time.Now().Before(deadline) {
+			i := sort.Search(len(p.numbers), func(i int) bool { return p.numbers[i].End > c.Next })
+			if p.numbers = p.numbers[i:]; len(p.numbers) == 0 || max(c.Next, p.numbers[0].First) >= c.End {
+				c.Done, c.Progress = true, 1
+				return
+			}
+			if !more {
+				return
+			}
+			from := max(c.Next, p.numbers[0].First)
+			block, ok, err := p.store.Read(p.queue, spool.Range{First: from, End: c.End}, buffer)
+			if p.Err = err; err != nil {
+				return
+			}
+			if !ok {
+				c.Next = c.End
+				continue
+			}
+			buffer, c.Next = block.Data, min(block.First+uint64(block.Count), c.End)
+			if wanted := p.numbers.Intersect(spool.Range{First: max(from, block.First), End: c.Next}); len(wanted) > 0 {
+				more = yield(block, wanted)
+			}
+			c.Progress += (1 - c.Progress) * float64(c.Next-from) / float64(c.End-from)
+		}
+	}
+}
+
+// StopAt makes the next page begin at a number of the present block. The caller then breaks off.
+func (p *Page) StopAt(number uint64) { p.Cursor.Next = number }
+
+// Again returns the beginning of the same walk.
+func (c Cursor) Again() Cursor { return Cursor{End: c.End} }
+
+// All returns every number that a queue can have.
+func All() spool.Ranges { return spool.Ranges{{End: math.MaxUint64}} }
+
+// Extend adds a number that is above all others, as a walk meets them.
+func Extend(numbers spool.Ranges, number uint64) spool.Ranges {
+	if last := len(numbers) - 1; last >= 0 && numbers[last].End == number {
+		numbers[last].End++
+		return numbers
+	}
+	return append(numbers, spool.Range{First: number, End: number + 1})
+}
+
+// Commit stores a page's change, unless some of what it confirms has gone meanwhile: then ok is false
+// without an error, and the page must be done again.
+func Commit(store *spool.Spool, change spool.Change) (ok bool, err error) {
+	change.Strict = true
+	if err = store.Commit(change); errors.Is(err, spool.ErrNotPending) {
+		return false, nil
+	}
+	return err == nil, err
+}

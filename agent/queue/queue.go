@@ -1,0 +1,47 @@
+// Package queue says how records lie in the spool: in which queues, and in what blocks.
+package queue
+
+import (
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// Data is the queue of decoded records. Each sink reads it under its own name.
+const Data = "data"
+
+// Alarms is the queue of alarms and of the agent's own alerts, so that neither waits behind data.
+const Alarms = "alarms"
+
+// AlarmReader names a sink's reader of Alarms.
+func AlarmReader(sink string) string { return sink + "/alarms" }
+
+// DeadLetterReader confirms dead letters as they are replayed or purged. No sink can have this name.
+const DeadLetterReader = "/dead"
+
+const ownSuffix = "/own"
+
+// Own names the queue, and its reader, of the records that are for one sink alone: replayed dead letters,
+// and records that were set aside so that others could pass.
+func Own(sink string) string { return sink + ownSuffix }
+
+// SinkOf returns the sink that a reader belongs to, or "" if none.
+func SinkOf(reader string) string {
+	sink, _, _ := strings.Cut(reader, "/")
+	return sink
+}
+
+// AppendBlocks appends the blocks that hold a batch, whose records arrived between oldest and newest.
+func AppendBlocks(blocks []spool.Block, encoder *record.Encoder, queue string, batch *record.Batch, oldest, newest int64) []spool.Block {
+	for from := 0; from < batch.Len(); {
+		to, _ := batch.BlockEnd(from)
+		data := encoder.Append(nil, batch, from, to)
+		blocks = append(blocks, spool.Block{Queue: queue, Count: to - from, Oldest: oldest, Newest: newest, Data: data})
+		from = to
+	}
+	return blocks
+}
+
+// ReadersOf returns every reader that a sink can have.
+func ReadersOf(sink string) []string { return []string{sink, AlarmReader(sink), Own(sink)} }

@@ -1,0 +1,73 @@
+package queue
+
+import (
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// Repacker returns what joins a queue's small blocks into full ones, which compress far better.
+func Repacker(queue string) spool.Repacker {
+	if queue == spool.DeadLetters {
+		return nil
+	}
+	return &repacker{}
+}
+
+type repacker struct {
+	encoder     record.Encoder
+	decoder     record.Decoder
+	batch, rest record.Batch
+	held        spool.Block // Describes batch.
+}
+
+func (r *repacker) Add(block spool.Block) ([]spool.Block, error) {
+	var out []spool.Block
+	if r.batch.Len() > 0 && block.First != r.held.First+uint64(r.batch.Len()) {
+		out = r.emit(out, true)
+	}
+	mark, before := r.batch.Mark(), r.batch.Len()
+	if r.decoder.Append(&r.batch, block.Data, block.First) != nil || r.batch.Len()-before != block.Count {
+		// The drain reports a block that it cannot read. Here it must only not hold up the others.
+		r.batch.Rewind(mark)
+		block.Data = append([]byte(nil), block.Data...)
+		return append(r.emit(out, true), block), nil
+	}
+	if before == 0 {
+		r.held = spool.Block{Queue: block.Queue, First: block.First, Oldest: block.Oldest}
+	}
+	r.held.Newest = block.Newest
+	full := r.emit(out, false)
+	if len(full) > len(out) {
+		r.held.Oldest = block.Oldest
+	}
+	return full, nil
+}
+
+func (r *repacker) Flush() ([]spool.Block, error) { return r.emit(nil, true), nil }
+
+// emit appends the full blocks that the batch makes, or all of them, and keeps the remainder.
+func (r *repacker) emit(out []spool.Block, all bool) []spool.Block {
+	from := 0
+	for from < r.batch.Len() {
+		to, full := r.batch.BlockEnd(from)
+		if !full && !all {
+			break
+		}
+		block := r.held
+		block.Count, block.Data = to-from, r.encoder.Append(nil, &r.batch, from, to)
+		out = append(out, block)
+		r.held.First += uint64(block.Count)
+		from = to
+	}
+	if from > 0 {
+		for i := from; i < r.batch.Len(); i++ {
+			r.rest.Copy(&r.batch, i)
+		}
+		r.batch.Reset()
+		for i := range r.rest.Records {
+			r.batch.Copy(&r.rest, i)
+		}
+		r.rest.Reset()
+	}
+	return out
+}

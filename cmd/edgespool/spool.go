@@ -1,0 +1,90 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/spool"
+)
+
+type spoolCommand struct {
+	Verify spoolVerifyCommand `cmd:"" help:"Check every block, changing nothing."`
+	Export spoolExportCommand `cmd:"" help:"Write records to a file."`
+	Import spoolImportCommand `cmd:"" help:"Add the records of an exported bundle."`
+	Forget spoolForgetCommand `cmd:"" help:"Give up the backlog of a sink that has left the configuration."`
+}
+
+type spoolVerifyCommand struct {
+	configFlag
+}
+
+func (*spoolVerifyCommand) Help() string { return "It exits with 1 if it finds damage." }
+
+func (v *spoolVerifyCommand) Run(c *console) error {
+	return v.runJob(c, func(j *job) error {
+		var sum spool.Verified
+		for !sum.Done {
+			page, err := admin.VerifySpool.Call(j.ctx, j.client, admin.VerifyRequest{After: sum.After})
+			if err != nil {
+				return err
+			}
+			page.Files, page.Bytes, page.Records = sum.Files+page.Files, sum.Bytes+page.Bytes, sum.Records+page.Records
+			page.Damage = append(sum.Damage, page.Damage...)
+			sum = page
+			j.progress("Verifying", page.Progress)
+		}
+		j.endProgress()
+		fmt.Fprintf(j.out, "Checked %s (%s): %s intact.\n", counted(uint64(sum.Files), "file"), byteSize(sum.Bytes), counted(sum.Records, "record"))
+		for _, damage := range sum.Damage {
+			fmt.Fprintln(j.out, printable(describeDamage(damage)))
+		}
+		if len(sum.Damage) > 0 {
+			return fmt.Errorf("found damage in %s; the agent delivers all that is intact by itself", counted(uint64(len(sum.Damage)), "file"))
+		}
+		return nil
+	})
+}
+
+func describeDamage(d spool.Damage) string {
+	var losses []string
+	for _, loss := range d.Lost {
+		text := fmt.Sprintf("%s of the queue %s lost, received", counted(loss.Records, "record"), loss.Queue)
+		if loss.From.IsZero() {
+			losses = append(losses, fmt.Sprintf("%s before %s", text, localTime(loss.To)))
+		} else {
+			losses = append(losses, fmt.Sprintf("%s between %s and %s", text, localTime(loss.From), localTime(loss.To)))
+		}
+	}
+	if d.MoreMayBeLost {
+		losses = append(losses, "what it received last may be lost uncounted")
+	} else if len(losses) == 0 {
+		losses = append(losses, "no waiting record is lost")
+	}
+	return fmt.Sprintf("%s, found %s: %s; %s", d.File, localTime(d.Found), d.Cause, strings.Join(losses, "; "))
+}
+
+type spoolForgetCommand struct {
+	Sink string `arg:"" help:"The sink's name."`
+	yesFlag
+	configFlag
+}
+
+func (f *spoolForgetCommand) Run(c *console) error {
+	return f.runJob(c, func(j *job) error {
+		status, err := admin.GetStatus.Call(j.ctx, j.client, struct{}{})
+		if err != nil {
+			return err
+		}
+		if waiting := status.Sinks[f.Sink].Waiting; waiting > 0 {
+			if err := f.confirm(j, fmt.Sprintf("Give up %s that %s has not received?", counted(waiting, "record"), f.Sink)); err != nil {
+				return err
+			}
+		}
+		forgotten, err := admin.ForgetSink.Call(j.ctx, j.client, admin.ForgetRequest{Sink: f.Sink})
+		if err == nil {
+			_, err = fmt.Fprintf(j.out, "Forgot %s and its backlog of %s.\n", f.Sink, counted(forgotten.Records, "record"))
+		}
+		return err
+	})
+}

@@ -1,0 +1,212 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/agent/export"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/sinks/jsonlines"
+	"github.com/edgespool/edgespool/sinks/lineproto"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// maxMarked bounds the runs of numbers that an export by time remembers. Those beyond stay waiting.
+const maxMarked = 1 << 16
+
+type spoolExportCommand struct {
+	Output        string `short:"o" placeholder:"FILE" help:"Write this new file; by default standard output."`
+	Format        string `short:"f" placeholder:"NAME" help:"bundle (for spool import), influx (line protocol), json (JSON lines) or csv; by default what the file's name suggests, or json."`
+	Sink          string `placeholder:"NAME" help:"Only the records that wait for this sink; by default all that the spool holds."`
+	MarkDelivered bool   `help:"Once the file is on disk, count its records as delivered to --sink, which frees their space."`
+	periodFlags
+	configFlag
+}
+
+func (e *spoolExportCommand) writer() (func(io.Writer) export.Writer, error) {
+	byName := strings.TrimPrefix(filepath.Ext(e.Output), ".")
+	switch name := strings.ToLower(cmp.Or(e.Format, byName, "json")); name {
+	case "bundle":
+		return func(out io.Writer) export.Writer { return export.NewBundleWriter(out) }, nil
+	case "influx", "lp", "line", "lineprotocol", "line-protocol":
+		return func(out io.Writer) export.Writer {
+			return export.NewTextWriter(out, "", new(lineproto.Encoder).AppendRecord)
+		}, nil
+	case "json", "jsonl", "ndjson":
+		var encoder jsonlines.Encoder
+		return func(out io.Writer) export.Writer {
+			return export.NewTextWriter(out, "", func(dst []byte, batch *record.Batch, i int) []byte {
+				return append(encoder.AppendRecord(dst, batch, i), '\n')
+			})
+		}, nil
+	case "csv":
+		return func(out io.Writer) export.Writer { return export.NewTextWriter(out, export.CSVHeading, export.CSV()) }, nil
+	default:
+		return nil, misusef("%q names no format; give --format bundle, influx, json or csv", name)
+	}
+}
+
+func (e *spoolExportCommand) Run(c *console) error {
+	newWriter, err := e.writer()
+	toFile := e.Output != "" && e.Output != "-"
+	switch {
+	case err != nil:
+		return err
+	case e.MarkDelivered && (e.Sink == "" || !toFile):
+		return misusef("--mark-delivered needs --sink, and --output so that the records are known to be on disk")
+	case !toFile && isTerminal(c.out) && strings.EqualFold(e.Format, "bundle"):
+		return misusef("a bundle is not text; give --output")
+	}
+	return e.runJob(c, func(j *job) error {
+		var got exported
+		write := func(out io.Writer) error { return e.copyOut(j, newWriter(out), &got) }
+		summary := j.log
+		switch {
+		case toFile:
+			err, summary = writeNewFile(e.Output, write), j.out
+		case isTerminal(j.out):
+			j.quiet = true
+			err = write(terminalWriter{j.out})
+		default:
+			err = write(j.out)
+		}
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(summary, "Exported %s with %s.\n", counted(got.records, "record"), counted(got.points, "value"))
+		if e.MarkDelivered {
+			err = e.mark(j, got.covered)
+		}
+		if got.unreadable > 0 {
+			err = errors.Join(err, fmt.Errorf("%s could not be read; see spool verify", counted(got.unreadable, "more record")))
+		}
+		return err
+	})
+}
+
+type exported struct {
+	records, points, unreadable uint64
+	covered                     map[bool]spool.Ranges // By whether they are of the sink's own queue.
+}
+
+func (e *spoolExportCommand) copyOut(j *job, w export.Writer, got *exported) error {
+	defer j.endProgress()
+	operation := admin.ExportRecords
+	if e.MarkDelivered {
+		operation = admin.HandOutRecords
+	}
+	got.covered = map[bool]spool.Ranges{}
+	for _, own := range e.queues() {
+		request := export.Request{Source: export.Source{Sink: e.Sink, Own: own}, Since: e.Since.at, Until: e.Until.at}
+		var covered spool.Ranges
+		for !request.Cursor.Done {
+			page, err := operation.Call(j.ctx, j.client, request)
+			if err != nil {
+				return err
+			}
+			for _, block := range page.Blocks {
+				if err := w.Write(block); err != nil {
+					return err
+				}
+				got.records += uint64(block.Count)
+			}
+			for _, r := range page.Covered {
+				if len(covered) < maxMarked {
+					covered.Add(r)
+				}
+			}
+			got.points, got.unreadable, request.Cursor = got.points+page.Points, got.unreadable+page.Unreadable, page.Cursor
+			j.progress("Exporting", page.Cursor.Progress)
+		}
+		got.covered[own] = covered
+	}
+	return w.Close()
+}
+
+// queues puts the sink's own queue last, as a drain may move records there meanwhile.
+func (e *spoolExportCommand) queues() (own []bool) {
+	if e.Sink == "" {
+		return []bool{false}
+	}
+	return []bool{false, true}
+}
+
+func (e *spoolExportCommand) mark(j *job, covered map[bool]spool.Ranges) error {
+	marked := uint64(0)
+	for _, own := range e.queues() {
+		request := export.MarkRequest{Source: export.Source{Sink: e.Sink, Own: own}, Numbers: covered[own]}
+		for len(request.Numbers) > 0 && !request.Cursor.Done {
+			page, err := admin.MarkDelivered.Call(j.ctx, j.client, request)
+			if err != nil {
+				j.endProgress()
+				fmt.Fprintf(j.log, "Keep %s: it is complete, and %s of it no longer wait in the spool.\n", e.Output, counted(marked, "record"))
+				return err
+			}
+			marked, request.Cursor = marked+page.Records, page.Cursor
+			j.progress("Marking", page.Cursor.Progress)
+		}
+	}
+	j.endProgress()
+	_, err := fmt.Fprintf(j.out, "Marked %s as delivered to %s.\n", counted(marked, "record"), e.Sink)
+	return err
+}
+
+// writeNewFile returns nil once the file is whole and on disk under its name. It replaces no file: an
+// earlier export may be the only copy of its records.
+func writeNewFile(path string, write func(io.Writer) error) error {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return cmp.Or(err, fmt.Errorf("%s exists already; choose another name", path))
+	}
+	partial := fmt.Sprintf("%s.%d.part", path, os.Getpid())
+	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(partial)
+	out := bufio.NewWriterSize(file, 256<<10)
+	if err = write(out); err == nil {
+		err = cmp.Or(out.Flush(), file.Sync())
+	}
+	if err := cmp.Or(err, file.Close()); err != nil {
+		return err
+	}
+	if _, err := os.Lstat(path); err == nil {
+		return fmt.Errorf("%s was made meanwhile; choose another name", path)
+	}
+	if err := os.Rename(partial, path); err != nil {
+		return err
+	}
+	return syncName(path)
+}
+
+func syncName(path string) error {
+	flag := os.O_RDWR // Windows cannot sync a folder, and stores a file's name with the file.
+	if runtime.GOOS != "windows" {
+		path, flag = filepath.Dir(path), os.O_RDONLY
+	}
+	file, err := os.OpenFile(path, flag, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// A terminalWriter takes whole lines of device text.
+type terminalWriter struct{ out io.Writer }
+
+func (w terminalWriter) Write(text []byte) (int, error) {
+	out := bufio.NewWriter(w.out)
+	for line := range strings.Lines(string(text)) {
+		fmt.Fprintln(out, printable(strings.TrimRight(line, "\r\n")))
+	}
+	return len(text), out.Flush()
+}

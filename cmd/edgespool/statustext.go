@@ -1,0 +1,84 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+)
+
+// printable spells out what could drive a terminal or break a table, as text from devices and servers may.
+func printable(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteString(text[:size])
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// printJSON also escapes the controls that JSON allows but a terminal obeys.
+func printJSON(out io.Writer, value any, indent string) error {
+	var plain bytes.Buffer
+	encoder := json.NewEncoder(&plain)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	safe := make([]byte, 0, plain.Len())
+	for _, r := range plain.String() {
+		if r < 0x7f || unicode.IsGraphic(r) {
+			safe = utf8.AppendRune(safe, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			safe = fmt.Appendf(safe, `\u%04x`, unit)
+		}
+	}
+	_, err := out.Write(safe)
+	return err
+}
+
+func grouped(n uint64) string { return humanize.Comma(int64(n)) }
+
+// counted gives "1 record" or "2,000 records".
+func counted(n uint64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return grouped(n) + " " + noun
+}
+
+func byteSize(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// roughly gives the two largest units of a duration.
+func roughly(d time.Duration) string {
+	seconds := int64(max(d, 0) / time.Second)
+	switch minutes, hours := seconds/60, seconds/3600; {
+	case minutes == 0:
+		return fmt.Sprintf("%ds", seconds)
+	case hours == 0:
+		return fmt.Sprintf("%dm%02ds", minutes, seconds%60)
+	case hours < 24:
+		return fmt.Sprintf("%dh%02dm", hours, minutes%60)
+	default:
+		return fmt.Sprintf("%dd%02dh", hours/24, hours%24)
+	}
+}
+
+// localTime is in a form that --since and --until read back.
+func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

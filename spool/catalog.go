@@ -1,0 +1,96 @@
+package spool
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+)
+
+// A catalog ends each transaction of a head. The first ones are whole; later ones have what changed.
+type catalog struct {
+	// ID is set in a whole catalog.
+	ID       string               `json:"id,omitempty"`
+	Floor    uint64               `json:"floor,omitempty"`
+	Next     map[string]uint64    `json:"next"`
+	Readers  map[string]*progress `json:"readers,omitempty"`
+	Segments []*segment           `json:"segments,omitempty"`
+	Gone     []segmentID          `json:"gone,omitempty"`
+	Damage   []Damage             `json:"damage,omitempty"`
+}
+
+// unsaved names what has changed in memory since the last commit.
+type unsaved struct {
+	since    time.Time // Zero if nothing has.
+	state    map[string]bool
+	readers  map[string]bool
+	segments map[segmentID]bool
+	damage   bool
+}
+
+func (u *unsaved) touch() *unsaved {
+	if u.since.IsZero() {
+		*u = unsaved{since: time.Now(), state: map[string]bool{}, readers: map[string]bool{}, segments: map[segmentID]bool{}}
+	}
+	return u
+}
+
+func (c *contents) nextNumbers() map[string]uint64 {
+	next := make(map[string]uint64, len(c.queues))
+	for name, q := range c.queues {
+		next[name] = q.next
+	}
+	return next
+}
+
+func (c *contents) wholeCatalog() json.RawMessage {
+	return encode(&catalog{ID: c.id, Floor: c.floor, Next: c.nextNumbers(), Readers: c.readers, Segments: c.sorted(), Damage: c.damage})
+}
+
+func (c *contents) changedCatalog(changed *unsaved) *catalog {
+	delta := &catalog{Next: c.nextNumbers(), Readers: map[string]*progress{}}
+	for name := range changed.readers {
+		delta.Readers[name] = c.readers[name] // Nil for one that was forgotten.
+	}
+	for _, id := range slices.Sorted(maps.Keys(changed.segments)) {
+		if seg := c.segments[id]; seg == nil {
+			delta.Gone = append(delta.Gone, id)
+		} else if seg != c.newest {
+			delta.Segments = append(delta.Segments, seg)
+		}
+	}
+	if changed.damage {
+		delta.Damage = c.damage
+	}
+	return delta
+}
+
+func encode(c *catalog) json.RawMessage {
+	encoded, _ := json.Marshal(c) // Numbers and strings always encode.
+	return encoded
+}
+
+// apply takes in a stored catalog. The segments' spans are not yet entered in the queues.
+func (c *contents) apply(stored *catalog) {
+	if stored.ID != "" {
+		c.id, c.floor = stored.ID, stored.Floor
+	}
+	for name, next := range stored.Next {
+		q := c.queue(name)
+		q.next = max(q.next, next)
+	}
+	for name, p := range stored.Readers {
+		if c.readers[name] = p; p == nil {
+			delete(c.readers, name)
+		}
+	}
+	for _, seg := range stored.Segments {
+		c.segments[seg.ID] = seg
+	}
+	for _, id := range stored.Gone {
+		delete(c.segments, id)
+	}
+	if stored.Damage != nil {
+		c.damage = stored.Damage
+	}
+}

@@ -1,0 +1,218 @@
+package spool
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gofrs/flock"
+)
+
+// formatVersion is in the name of the mark, where no damage to a page can reach it.
+const formatVersion = 1
+
+const (
+	lockName   = "lock"
+	markPrefix = "format-"
+
+	extHead      = ".head"
+	extPack      = ".pack"
+	extTemporary = ".new"
+	extDamaged   = ".damaged"
+	// A tombstone is the empty file that a deleted segment leaves, so that deleting needs no commit.
+	extDelivered = ".delivered"
+	extDropped   = ".dropped"
+)
+
+// A segmentID is a rising count over 32 random bits, which seed the checksums of its file.
+type segmentID uint64
+
+func (id segmentID) next() segmentID { return (id>>32+1)<<32 | segmentID(rand.Uint32()) }
+
+func (id segmentID) name(ext string) string { return fmt.Sprintf("%016x%s", uint64(id), ext) }
+
+// A folder knows the names of a spool's files, and makes changes to them durable.
+type folder struct {
+	dir     string
+	lock    *flock.Flock
+	mark    string
+	reached func(step string)
+}
+
+func lockFolder(dir string, readOnly bool, reached func(string)) (*folder, error) {
+	f := &folder{dir: dir, reached: reached}
+	if reached == nil {
+		f.reached = func(string) {}
+	}
+	f.lock = flock.New(f.path(lockName), flock.SetPermissions(0o600))
+	try := f.lock.TryLock
+	if readOnly {
+		// Readers share the lock, and a folder that is no spool gets none.
+		try = f.lock.TryRLock
+		if files, err := f.list(); err != nil || files.id == "" && len(files.segments) == 0 {
+			return nil, cmp.Or(err, fs.ErrNotExist)
+		}
+	} else if err := makeDir(dir); err != nil {
+		return nil, err
+	}
+	if ok, err := try(); !ok {
+		return nil, cmp.Or(err, ErrLocked)
+	}
+	return f, nil
+}
+
+func (f *folder) unlock() { _ = f.lock.Close() } // The lock ends with the process anyway.
+
+func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
+
+// makeDir also syncs the parents that it changes, or a power cut could take the whole spool away.
+func makeDir(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || filepath.Dir(dir) == dir {
+		return err
+	}
+	if err := makeDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(filepath.Dir(dir))
+}
+
+// A file is one that belongs to a segment.
+type file struct {
+	id   segmentID
+	ext  string
+	size int64
+}
+
+func (f file) name() string { return f.id.name(f.ext) }
+
+// A listing has a folder's files by role, oldest first. Files of others are left out.
+type listing struct {
+	// id and newest are those of the mark.
+	id     string
+	newest segmentID
+
+	segments, tombstones, temporary, damaged []file
+	highest                                  segmentID
+}
+
+func (f *folder) list() (found listing, err error) {
+	entries, err := os.ReadDir(f.dir)
+	if err != nil {
+		return found, err
+	}
+	for _, entry := range entries {
+		if rest, ok := strings.CutPrefix(entry.Name(), markPrefix); ok {
+			if err := f.readMark(rest, &found); err != nil {
+				return found, err
+			}
+			continue
+		}
+		ext := filepath.Ext(entry.Name())
+		id, _ := strconv.ParseUint(strings.TrimSuffix(entry.Name(), ext), 16, 64)
+		this := file{id: segmentID(id), ext: ext}
+		if this.name() != entry.Name() {
+			continue
+		}
+		if info, err := entry.Info(); err == nil {
+			this.size = info.Size()
+		}
+		found.highest = max(found.highest, this.id)
+		switch ext {
+		case extHead, extPack:
+			found.segments = append(found.segments, this)
+		case extDelivered, extDropped:
+			found.tombstones = append(found.tombstones, this)
+		case extTemporary:
+			found.temporary = append(found.temporary, this)
+		case extDamaged:
+			found.damaged = append(found.damaged, this)
+		}
+	}
+	return found, nil
+}
+
+func (f *folder) readMark(name string, found *listing) error {
+	parts := strings.Split(name, "-")
+	if version, _ := strconv.Atoi(parts[0]); version > formatVersion {
+		return fmt.Errorf("it is of format %d and this version reads %d: %w", version, formatVersion, ErrNewerFormat)
+	}
+	if len(parts) != 3 {
+		return nil
+	}
+	if newest, err := strconv.ParseUint(parts[2], 16, 64); err == nil && segmentID(newest) >= found.newest {
+		f.mark, found.id, found.newest = markPrefix+name, parts[1], segmentID(newest)
+		found.highest = max(found.highest, found.newest)
+	}
+	return nil
+}
+
+func (l *listing) has(id segmentID) (file, bool) {
+	i, ok := slices.BinarySearchFunc(l.segments, id, func(f file, id segmentID) int { return cmp.Compare(f.id, id) })
+	if !ok {
+		return file{}, false
+	}
+	return l.segments[i], true
+}
+
+// setMark names the newest head, so that it is missed if it goes.
+func (f *folder) setMark(id string, newest segmentID) error {
+	name := fmt.Sprintf("%s%d-%s-%s", markPrefix, formatVersion, id, newest.name(""))
+	if f.mark == "" || os.Rename(f.path(f.mark), f.path(name)) != nil {
+		if err := os.WriteFile(f.path(name), nil, 0o600); err != nil {
+			return err
+		}
+	}
+	f.mark = name
+	f.reached("marked")
+	return nil
+}
+
+// publish gives a synced temporary file its name for good.
+func (f *folder) publish(id segmentID, ext string) error {
+	if err := os.Rename(f.path(id.name(extTemporary)), f.path(id.name(ext))); err != nil {
+		return err
+	}
+	f.reached("renamed")
+	return syncDir(f.dir)
+}
+
+// bury turns a segment into a tombstone.
+func (f *folder) bury(name, tombstone string) error {
+	if os.Rename(f.path(name), f.path(tombstone)) != nil {
+		return f.remove(name) // A full disk may have no room for another name.
+	}
+	f.reached("buried")
+	return os.Truncate(f.path(tombstone), 0)
+}
+
+func (f *folder) remove(name string) error {
+	defer f.reached("removed")
+	if err := os.Remove(f.path(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// present tells a file that is gone from a volume that is.
+func (f *folder) present() bool {
+	_, err := os.Stat(f.path(lockName))
+	return err == nil
+}
+
+func syncFile(path string, flag int) error {
+	file, err := os.OpenFile(path, flag, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

@@ -1,0 +1,142 @@
+package spool
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"time"
+)
+
+const (
+	// stagedFor is how long a staged change waits for a commit to ride with.
+	stagedFor = 4 * time.Second
+	// restingAfter is how long without a commit, or a confirmation, counts as a rest.
+	restingAfter = 3 * time.Second
+)
+
+// tidy does what no commit has had to. While nothing changes it writes nothing.
+func (s *Spool) tidy() {
+	s.measureVolume()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.freeFinished()
+	s.mu.Lock()
+	due := !s.unsaved.since.IsZero() && time.Since(s.unsaved.since) >= stagedFor
+	damaged := s.newest != nil && s.newest.Damaged
+	resting := time.Since(s.lastCommit) >= restingAfter
+	s.mu.Unlock()
+	// Stats shows a failure, and the next second tries again.
+	if damaged || resting && s.headIsWorthRolling() {
+		_ = s.roll()
+	} else if due {
+		_ = s.commit(Change{})
+	}
+}
+
+func (s *Spool) headIsWorthRolling() bool {
+	return s.head != nil && s.head.used-s.head.base >= max(s.segmentSize()/4, s.head.base/2)
+}
+
+// freeFinished deletes the segments that nobody needs, but for the tail.
+func (s *Spool) freeFinished() {
+	s.mu.Lock()
+	_, finished := s.unneeded()
+	s.mu.Unlock()
+	for _, seg := range finished {
+		s.free(seg, extDelivered)
+	}
+}
+
+// unneeded returns the segments that no reader waits for: those kept as a tail, latest first, and the rest.
+func (s *Spool) unneeded() (tail, finished []*segment) {
+	var (
+		kept    []*segment
+		budget  int64
+		highest uint64
+	)
+	keepsTail := func(p *progress) bool { return p.tail > 0 }
+	tailed := map[string]bool{}
+	for _, p := range s.readers {
+		tailed[p.Queue], budget = tailed[p.Queue] || keepsTail(p), max(budget, p.tail)
+	}
+	for _, seg := range s.sorted() {
+		highest = max(highest, seg.Finished)
+		switch {
+		case seg == s.newest:
+		case slices.ContainsFunc(seg.Spans, func(sp *span) bool { return tailed[sp.Queue] }):
+			if !s.needed(seg, keepsTail) {
+				kept = append(kept, seg)
+			}
+		case !s.needed(seg, anyReader):
+			finished = append(finished, seg)
+		}
+	}
+	for _, seg := range kept {
+		if seg.Finished == 0 {
+			highest++
+			seg.Finished, s.unsaved.touch().segments[seg.ID] = highest, true
+		}
+	}
+	slices.SortFunc(kept, func(a, b *segment) int { return cmp.Compare(b.Finished, a.Finished) })
+	for _, seg := range kept {
+		switch {
+		case s.needed(seg, anyReader):
+		case budget > 0:
+			tail = append(tail, seg)
+		default:
+			finished = append(finished, seg)
+		}
+		budget -= seg.size
+	}
+	return tail, finished
+}
+
+// free deletes a segment, or sets it aside if it is damaged. What readers still wait for in it is dropped.
+func (s *Spool) free(seg *segment, tombstone string) (freed bool) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	s.dropScan(seg.ID) // Windows deletes no open file.
+	s.mu.Lock()
+	damaged := seg.Damaged
+	s.mu.Unlock()
+
+	aside := file{id: seg.ID, ext: extDamaged, size: seg.size}
+	if damaged {
+		_ = os.WriteFile(s.folder.path(seg.ID.name(tombstone)), nil, 0o600) // Without it, a crash reports more damage.
+		damaged = os.Rename(s.folder.path(seg.name()), s.folder.path(aside.name())) == nil
+	}
+	if !damaged {
+		if err := s.folder.bury(seg.name(), seg.ID.name(tombstone)); err != nil {
+			s.log.Warn("cannot delete a file of the spool", "error", err)
+			return false
+		}
+	}
+	s.tombstones = append(s.tombstones, seg.ID.name(tombstone))
+
+	s.mu.Lock()
+	for _, sp := range s.releaseAll(seg) {
+		s.writeOff(sp.Queue, sp.Range, func(p *progress, n uint64) { p.Dropped += n })
+	}
+	delete(s.segments, seg.ID)
+	s.unsaved.touch().segments[seg.ID] = true
+	if damaged {
+		s.setAside = append(s.setAside, aside)
+	}
+	excess := len(s.setAside) > maxSetAside
+	s.mu.Unlock()
+	if excess {
+		s.freeSetAside()
+	}
+	return true
+}
+
+// freeSetAside deletes the oldest damaged file that is kept.
+func (s *Spool) freeSetAside() (freed bool) {
+	if len(s.setAside) == 0 || s.folder.remove(s.setAside[0].name()) != nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.setAside = s.setAside[1:]
+	return true
+}

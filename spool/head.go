@@ -1,0 +1,91 @@
+package spool
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+)
+
+// A snapshot begins a head, so that no older one is needed to start.
+type snapshot struct {
+	id      segmentID
+	state   map[string][]byte
+	catalog json.RawMessage
+	// spare is the size up to which a second copy is affordable.
+	spare int64
+}
+
+// write stores two copies on different pages, as one bad page must not cost the progress or the state.
+func (snap *snapshot) write(w *writer) error {
+	var f frames
+	for copies := 0; copies == 0 || copies == 1 && w.used <= max(snap.spare, 16*pageSize); copies++ {
+		if copies > 0 {
+			f.add(framePadding, nil, make([]byte, pageSize))
+		}
+		for _, key := range slices.Sorted(maps.Keys(snap.state)) {
+			if f.addState(key, snap.state[key]); len(f.bytes) > transactionSize {
+				if err := w.append(&f, nil); err != nil {
+					return err
+				}
+				f.reset()
+			}
+		}
+		if err := w.append(&f, snap.catalog); err != nil {
+			return err
+		}
+		f.reset()
+	}
+	return nil
+}
+
+func (s *Spool) startHead(t *transaction) (*writer, error) {
+	var base int64
+	head, err := s.folder.create(t.snapshot.id, extHead, func(w *writer) error {
+		if err := t.snapshot.write(w); err != nil {
+			return err
+		}
+		base = w.used
+		return w.append(&s.frames, t.catalog)
+	})
+	if err != nil {
+		return nil, err
+	}
+	head.base = base
+	if err := head.open(s.segmentSize() / 8); err != nil {
+		_ = s.folder.remove(head.id.name(extHead)) // If it stays, it is like a crash before the acknowledgement.
+		return nil, err
+	}
+	return head, nil
+}
+
+func (s *Spool) headIsFull() bool {
+	return s.head.used-s.head.base >= max(s.segmentSize(), min(2*s.head.base, 4*s.segmentSize()))
+}
+
+// seal ends the head. The next commit starts another.
+func (s *Spool) seal() {
+	if s.head == nil {
+		return
+	}
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	err := s.head.close() // All that counts is synced.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if seg := s.segments[s.head.id]; seg != nil {
+		if seg.sealed = time.Now(); err == nil {
+			seg.size = s.head.used
+		}
+	}
+	s.head = nil
+}
+
+// roll starts a new head now, so that the last can be repacked or freed.
+func (s *Spool) roll() error {
+	s.seal()
+	s.mu.Lock()
+	s.unsaved.touch()
+	s.mu.Unlock()
+	return s.commit(Change{})
+}

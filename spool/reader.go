@@ -1,0 +1,200 @@
+package spool
+
+import (
+	"fmt"
+	"time"
+)
+
+// ReaderOptions declare a reader. A new one starts at the oldest record held.
+type ReaderOptions struct {
+	Name, Queue string
+	// DropOldest gives up this reader's oldest records at the cap, rather than refuse new ones.
+	DropOldest bool
+	// Tail is how many bytes of files to keep after the reader is done with them, while there is room.
+	Tail int64
+}
+
+// Counts are a reader's records since it was first declared. Those taken and not otherwise counted are pending.
+type Counts struct {
+	Taken     uint64 `json:"taken,omitempty"`
+	Delivered uint64 `json:"delivered,omitempty"`
+	Dead      uint64 `json:"dead,omitempty"`
+	Skipped   uint64 `json:"skipped,omitempty"`
+	Dropped   uint64 `json:"dropped,omitempty"`
+	Lost      uint64 `json:"lost,omitempty"`
+}
+
+type progress struct {
+	Queue   string `json:"queue"`
+	Pending Ranges `json:"pending,omitempty"`
+	// Claimed is the number up to which Pending is complete.
+	Claimed uint64 `json:"claimed"`
+	Counts
+	Absent     bool `json:"absent,omitempty"`
+	DropOldest bool `json:"drop_oldest,omitempty"`
+
+	tail int64
+	wake chan<- struct{}
+	// moved is when it last confirmed something.
+	moved time.Time
+}
+
+// A Confirmation ends a reader's wait for some records. Those that are not Dead or Skipped count as delivered.
+// A record that no longer waits is not counted again.
+type Confirmation struct {
+	Reader        string
+	Done          Ranges
+	Dead, Skipped uint64
+}
+
+func (p *progress) confirm(c *Confirmation) {
+	var n uint64
+	for _, r := range c.Done {
+		n += p.Pending.Remove(r)
+	}
+	dead := min(c.Dead, n)
+	skipped := min(c.Skipped, n-dead)
+	p.Dead, p.Skipped, p.Delivered = p.Dead+dead, p.Skipped+skipped, p.Delivered+n-dead-skipped
+	p.moved = time.Now()
+}
+
+func (p *progress) claim(numbers ...Range) {
+	for _, r := range numbers {
+		p.Pending.Add(r)
+		p.Taken += r.Count()
+	}
+}
+
+// catchUp claims the records that were committed since the progress was stored.
+func (c *contents) catchUp(p *progress) {
+	if next := c.queue(p.Queue).next; !p.Absent && next > p.Claimed {
+		p.claim(Range{p.Claimed, next})
+		p.Claimed = next
+		select {
+		case p.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Declare replaces Options.Readers.
+func (s *Spool) Declare(readers []ReaderOptions) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.admit(readers)
+	for name := range s.readers {
+		s.unsaved.touch().readers[name] = true
+	}
+}
+
+func (s *Spool) admit(declared []ReaderOptions) {
+	for _, p := range s.readers {
+		p.Absent, p.tail = true, 0
+	}
+	for _, d := range declared {
+		p, q := s.readers[d.Name], s.queue(d.Queue)
+		if p == nil {
+			p = &progress{Queue: d.Queue}
+			s.readers[d.Name] = p
+		}
+		p.claim(q.held(Range{p.Claimed, q.next})...)
+		p.Claimed, p.Absent, p.DropOldest, p.tail, p.moved = q.next, false, d.DropOldest, d.Tail, time.Now()
+	}
+}
+
+// writeOff ends every reader's wait for some numbers, and has it count them.
+func (s *Spool) writeOff(queue string, r Range, count func(p *progress, n uint64)) {
+	for name, p := range s.readers {
+		if p.Queue != queue {
+			continue
+		}
+		if n := p.Pending.Remove(r); n > 0 {
+			count(p, n)
+			s.unsaved.touch().readers[name] = true
+		}
+	}
+}
+
+// Forget gives up the backlog and the counts of a reader that this run has not declared.
+func (s *Spool) Forget(reader string) error {
+	s.mu.Lock()
+	p := s.readers[reader]
+	if p != nil && !p.Absent {
+		s.mu.Unlock()
+		return fmt.Errorf("%s is in use", reader)
+	}
+	delete(s.readers, reader)
+	s.unsaved.touch().readers[reader] = true
+	s.mu.Unlock()
+	return s.Commit(Change{})
+}
+
+// A Reader is a view of one reader's progress. That of an unknown name has nothing.
+type Reader struct {
+	spool *Spool
+	name  string
+}
+
+// Reader returns the reader with this name.
+func (s *Spool) Reader(name string) Reader { return Reader{s, name} }
+
+func (r Reader) with(f func(*progress, *queue)) {
+	r.spool.mu.Lock()
+	defer r.spool.mu.Unlock()
+	if p := r.spool.readers[r.name]; p != nil {
+		f(p, r.spool.queue(p.Queue))
+	}
+}
+
+// Pending returns the numbers that the reader has yet to confirm.
+func (r Reader) Pending() (pending Ranges) {
+	r.with(func(p *progress, _ *queue) { pending = p.Pending.Clone() })
+	return pending
+}
+
+// Tail returns the numbers that the reader is done with and the spool still has.
+func (r Reader) Tail() (tail Ranges) {
+	r.with(func(p *progress, q *queue) { tail = q.held(Range{0, p.Claimed}).Without(p.Pending) })
+	return tail
+}
+
+// Notify has each commit to the reader's queue send on wake, unless that would block.
+func (r Reader) Notify(wake chan<- struct{}) {
+	r.with(func(p *progress, _ *queue) { p.wake = wake })
+}
+
+// Oldest returns when the first pending record's block began to arrive, or zero. It may read the disk.
+func (r Reader) Oldest() time.Time {
+	var (
+		name  string
+		first Range
+	)
+	r.with(func(p *progress, _ *queue) {
+		if len(p.Pending) > 0 {
+			name, first = p.Queue, p.Pending[0]
+		}
+	})
+	if block, ok, _ := r.spool.Read(name, first, nil); ok { // Whoever needs the block reports an error.
+		return time.Unix(0, block.Oldest)
+	}
+	return time.Time{}
+}
+
+// Unreadable counts as lost a block that passed its checksum but means nothing to the reader. Its file is kept.
+func (r Reader) Unreadable(block Block, cause error) {
+	s := r.spool
+	r.with(func(p *progress, q *queue) {
+		n, i := p.Pending.Remove(block.Range()), q.from(block.First)
+		if n == 0 || i == len(q.spans) {
+			return
+		}
+		seg := q.spans[i].segment
+		p.Lost, seg.Damaged = p.Lost+n, true
+		s.unsaved.touch().readers[r.name], s.unsaved.touch().segments[seg.ID] = true, true
+		damage := Damage{File: seg.name(), Cause: cause.Error(), Found: time.Now().UTC()}
+		damage.add(p.Queue, n, block.Oldest, block.Newest)
+		s.report(damage)
+	})
+}

@@ -1,0 +1,208 @@
+package spool
+
+import (
+	"crypto/rand"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+func allNumbers(string) Ranges { return Ranges{{0, math.MaxUint64}} }
+
+// recover loads the contents. Unless there is damage it reads only the newest head.
+func (s *Spool) recover() error {
+	files, err := s.folder.list()
+	if err != nil {
+		return err
+	}
+	s.id, s.highest, s.setAside = files.id, files.highest, files.damaged
+	histories, err := s.readHistories(&files)
+	if err != nil {
+		return err
+	}
+	for _, h := range slices.Backward(histories) {
+		for key, value := range h.state {
+			s.setState(key, value)
+		}
+		for _, stored := range h.catalogs {
+			s.apply(stored)
+		}
+	}
+	missing := s.enterListed(&files, histories)
+	if err := s.enterUnlisted(&files); err != nil {
+		return err
+	}
+	for _, p := range s.readers {
+		s.catchUp(p)
+	}
+	s.settle(&files, missing, histories)
+	if s.readOnly {
+		return nil
+	}
+	return s.takeOver(&files)
+}
+
+// readHistories reads the heads, newest first, up to one with a whole catalog.
+func (s *Spool) readHistories(files *listing) (histories []*history, err error) {
+	if _, ok := files.has(files.newest); !ok && files.newest != 0 && !slices.ContainsFunc(files.segments, func(f file) bool {
+		return f.ext == extHead && f.id > files.newest
+	}) {
+		histories = append(histories, &history{file: file{id: files.newest, ext: extHead}, cut: true})
+	}
+	for _, f := range slices.Backward(files.segments) {
+		if f.ext != extHead {
+			continue
+		}
+		h, err := readHistory(s.folder.path(f.name()), f)
+		if err != nil {
+			return nil, err
+		}
+		if histories = append(histories, h); h.whole {
+			break
+		}
+	}
+	return histories, nil
+}
+
+// enterListed enters the segments that the catalog or a history describes, and returns those that have no file.
+func (s *Spool) enterListed(files *listing, histories []*history) (missing []*segment) {
+	for _, h := range histories {
+		delete(s.segments, h.file.id)
+	}
+	for _, seg := range s.sorted() {
+		f, ok := files.has(seg.ID)
+		if !ok {
+			delete(s.segments, seg.ID)
+			missing = append(missing, seg)
+			continue
+		}
+		spans := seg.Spans
+		seg.Spans, seg.size, seg.sealed = nil, f.size, time.Now()
+		for _, sp := range spans {
+			if len(s.queue(sp.Queue).held(sp.Range)) > 0 {
+				// The catalog that moved these records is lost, so the file has to say what else it has.
+				s.releaseAll(seg)
+				delete(s.segments, seg.ID)
+				break
+			}
+			s.insert(seg, sp)
+		}
+	}
+	for _, h := range histories {
+		if _, ok := files.has(h.file.id); ok {
+			seg := s.enter(h.file, h.blocks, allNumbers)
+			if s.newest == nil {
+				s.newest = seg
+			}
+		}
+	}
+	return missing
+}
+
+// enterUnlisted enters the files that no catalog on disk knows of, such as a pack made just before a crash.
+func (s *Spool) enterUnlisted(files *listing) error {
+	for _, f := range slices.Backward(files.segments) {
+		if s.segments[f.id] != nil {
+			continue
+		}
+		scanned, err := scanFile(s.folder.path(f.name()), f.id)
+		if err != nil {
+			return err
+		}
+		scanned.close()
+		s.enter(f, scanned.blocks, allNumbers)
+	}
+	return nil
+}
+
+func (c *contents) enter(f file, blocks index, within func(queue string) Ranges) *segment {
+	seg := &segment{ID: f.id, Packed: f.ext == extPack, size: f.size, sealed: time.Now()}
+	c.segments[seg.ID] = seg
+	c.holdAll(seg, blocks, within)
+	return seg
+}
+
+// settle accounts for every record that a reader waits for and no file has.
+func (s *Spool) settle(files *listing, missing []*segment, histories []*history) {
+	for _, seg := range missing {
+		i := slices.IndexFunc(files.tombstones, func(f file) bool { return f.id == seg.ID })
+		if i < 0 {
+			continue
+		}
+		for _, sp := range seg.Spans {
+			for _, r := range (Ranges{sp.Range}).Without(s.queue(sp.Queue).held(sp.Range)) {
+				s.writeOff(sp.Queue, r, func(p *progress, n uint64) {
+					if files.tombstones[i].ext == extDropped {
+						p.Dropped += n
+					} else {
+						p.Delivered += n
+					}
+				})
+			}
+		}
+	}
+	for _, seg := range missing {
+		if damage := s.lose(seg.name(), causeMissing, seg.Spans); len(damage.Lost) > 0 {
+			s.report(damage)
+		}
+	}
+	if len(histories) == 0 {
+		return
+	}
+	var everything []*span
+	for name, q := range s.queues {
+		everything = append(everything, &span{Queue: name, Range: Range{0, q.next}, Newest: time.Now().UnixNano()})
+	}
+	h := histories[0]
+	damage := s.lose(h.file.name(), causePages, everything)
+	if damage.MoreMayBeLost = h.cut || !h.whole; !damage.MoreMayBeLost && !h.gaps && len(damage.Lost) == 0 {
+		return
+	}
+	if seg := s.segments[h.file.id]; seg != nil {
+		seg.Damaged = true
+	} else {
+		damage.Cause = causeMissing
+	}
+	if h.cut {
+		s.skipNumbers()
+	}
+	s.report(damage)
+}
+
+// skipNumbers goes past all that a lost log may have given: no segment holds 2^32 records.
+func (c *contents) skipNumbers() {
+	c.floor = uint64(c.highest>>32+1) << 32
+	for _, q := range c.queues {
+		q.next = max(q.next, c.floor)
+	}
+	for _, p := range c.readers {
+		if !p.Absent {
+			p.Claimed = c.queue(p.Queue).next
+		}
+	}
+}
+
+// takeOver makes durable what a killed run left in the page cache, before anything relies on it.
+// A disk that refuses is no reason not to start: its backlog can still be delivered.
+func (s *Spool) takeOver(files *listing) error {
+	for _, f := range files.temporary {
+		_ = s.folder.remove(f.name())
+	}
+	for _, f := range files.tombstones {
+		s.tombstones = append(s.tombstones, f.name())
+	}
+	if s.newest != nil {
+		_ = syncFile(s.folder.path(s.newest.name()), os.O_RDWR)
+	}
+	if s.id != "" {
+		_ = syncDir(s.folder.dir)
+		return nil
+	}
+	s.id = strings.ToLower(rand.Text())[:16]
+	if err := s.folder.setMark(s.id, 0); err != nil {
+		return err
+	}
+	return syncDir(s.folder.dir)
+}

@@ -1,0 +1,206 @@
+package spool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+)
+
+// A Repacker joins a queue's blocks into larger ones. It is given them in order, and must return every record
+// under its old number. It keeps none of a block's memory.
+type Repacker interface {
+	Add(Block) ([]Block, error)
+	Flush() ([]Block, error)
+}
+
+const (
+	// backlogAfter is the age at which records are a backlog even while their readers are at work.
+	backlogAfter = time.Minute
+	// retryRepackAfter keeps a failing disk from being worn further.
+	retryRepackAfter = time.Minute
+)
+
+// repackLoop takes half a core at most.
+func (s *Spool) repackLoop(ctx context.Context) {
+	for wait := time.Second; ; {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+		began := time.Now()
+		worked, err := s.repack(ctx, began)
+		switch wait = time.Second; {
+		case err != nil && ctx.Err() == nil:
+			s.log.Warn("cannot repack the backlog; it stays as it is", "error", err)
+			wait = retryRepackAfter
+		case worked:
+			wait = time.Since(began)
+		}
+	}
+}
+
+// repack moves some of one queue's backlog from heads into a pack. That makes it smaller, and keeps one
+// queue from pinning another's blocks. Until the pack has its name, the old files answer for the records.
+func (s *Spool) repack(ctx context.Context, now time.Time) (worked bool, err error) {
+	s.mu.Lock()
+	sources := s.chooseSources(now)
+	if len(sources) > 0 {
+		s.highest = s.highest.next()
+	}
+	id := s.highest
+	s.mu.Unlock()
+	if len(sources) == 0 {
+		return false, nil
+	}
+	var copied Ranges
+	w, err := s.folder.create(id, extPack, func(w *writer) (err error) {
+		copied, err = s.fillPack(ctx, w, sources)
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	name, pack := sources[0].Queue, file{id: id, ext: extPack, size: w.used}
+	scanned, err := scanFile(w.path, id)
+	if err == nil {
+		scanned.close()
+		promised := &segment{}
+		for _, r := range copied {
+			promised.Spans = append(promised.Spans, &span{Queue: name, Range: r})
+		}
+		if len(lacking(promised, scanned.blocks)) > 0 {
+			err = errors.New("the new file does not read back whole")
+		}
+	}
+	if err != nil {
+		return false, errors.Join(err, s.folder.remove(pack.name()))
+	}
+
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.reading.Lock()
+	s.mu.Lock()
+	// Some may have been freed or found damaged meanwhile.
+	moved := slices.DeleteFunc(sources, func(sp *span) bool { return !s.release(sp) })
+	s.enter(pack, scanned.blocks, func(string) Ranges { return numbersOf(moved, name) })
+	s.unsaved.touch().segments[id] = true
+	for _, sp := range moved {
+		s.unsaved.segments[sp.segment.ID] = true
+	}
+	s.mu.Unlock()
+	s.reading.Unlock()
+	s.folder.reached("repacked")
+	s.freeFinished()
+	return true, nil
+}
+
+// chooseSources returns the spans of one queue that are due, in order, as far as there is room to copy them.
+func (s *Spool) chooseSources(now time.Time) (sources []*span) {
+	bytes, size := s.bytes(), s.room.segmentSize()
+	room, tight := max(s.room.hardLimit()-bytes, 0)*7/8-8*pageSize, bytes > s.room.limit()/2
+	resting := func(p *progress) bool { return now.Sub(p.moved) >= restingAfter }
+	for _, name := range slices.Sorted(maps.Keys(s.queues)) {
+		var (
+			taken int64
+			small *segment
+		)
+		for _, sp := range s.queues[name].spans {
+			seg := sp.segment
+			if seg == s.newest || !s.awaited(name, sp.Range, anyReader) {
+				continue
+			}
+			if seg.Packed && !seg.Damaged {
+				if seg.size < size {
+					small = seg
+				}
+				continue
+			}
+			age := now.Sub(seg.sealed)
+			due := tight || seg.Damaged || age >= backlogAfter || age >= restingAfter && s.awaited(name, sp.Range, resting)
+			if due && taken < size && taken+sp.Bytes <= room {
+				sources, taken = append(sources, sp), taken+sp.Bytes
+			}
+		}
+		if len(sources) == 0 {
+			continue
+		}
+		if small != nil && taken+small.size <= room {
+			sources = append(sources, small.Spans...)
+			slices.SortFunc(sources, func(a, b *span) int { return cmp.Compare(a.First, b.First) })
+		}
+		return sources
+	}
+	return nil
+}
+
+// fillPack returns the numbers that it has copied.
+func (s *Spool) fillPack(ctx context.Context, w *writer, sources []*span) (copied Ranges, err error) {
+	name := sources[0].Queue
+	var (
+		f        frames
+		repacker Repacker = verbatim{}
+		buffer   []byte
+	)
+	if s.options.Repack != nil {
+		repacker = cmp.Or(s.options.Repack(name), repacker)
+	}
+	put := func(blocks []Block, err error) error {
+		for _, block := range blocks {
+			f.addBlock(block)
+		}
+		if err == nil && len(f.bytes) >= transactionSize {
+			err = w.append(&f, nil)
+			f.reset()
+		}
+		return err
+	}
+	for _, sp := range sources {
+		for rest := sp.Range; rest.Count() > 0; {
+			block, ok, err := s.Read(name, rest, buffer)
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				return nil, err
+			}
+			if !ok {
+				break
+			}
+			if buffer, rest.First = block.Data, block.Range().End; !s.worthKeeping(block) {
+				continue
+			}
+			copied.Add(block.Range())
+			// Only the last block of a pack can still be filled up.
+			if sp.segment.Packed && rest.Count() > 0 {
+				err = cmp.Or(put(repacker.Flush()), put(verbatim{}.Add(block)))
+			} else {
+				err = put(repacker.Add(block))
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	if err := put(repacker.Flush()); err != nil {
+		return nil, err
+	}
+	return copied, w.append(&f, nil)
+}
+
+// worthKeeping includes what was delivered just before an outage, which is what a tail is for.
+func (s *Spool) worthKeeping(block Block) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.readers {
+		if p.Queue == block.Queue && (p.tail > 0 || p.Pending.Overlaps(block.Range())) {
+			return true
+		}
+	}
+	return false
+}
+
+type verbatim struct{}
+
+func (verbatim) Add(block Block) ([]Block, error) { return []Block{block}, nil }
+func (verbatim) Flush() ([]Block, error)          { return nil, nil }

@@ -1,0 +1,173 @@
+package spool
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+const (
+	maxSegment, minSegment = 2 << 20, 32 << 10
+	// leftToOthers is the most of a volume that the spool leaves alone.
+	leftToOthers = 256 << 20
+	// leastCap lets a spool work on a volume that others have filled to its last 5 %.
+	leastCap = 16 << 20
+)
+
+// room is what the spool may take.
+type room struct {
+	cap int64
+	// level is the size at which records were last taken with room to spare. When others fill the volume, the
+	// spool may still have that much: it neither grows, nor drops its backlog for their sake.
+	level int64
+	// snapshot is the size of an empty head.
+	snapshot int64
+	full     bool
+}
+
+func (r *room) segmentSize() int64 { return min(max(r.cap/20, minSegment), maxSegment) }
+
+// hardLimit leaves enough to start a head, and to record progress in it.
+func (r *room) hardLimit() int64 { return r.cap - r.snapshot - r.segmentSize()/2 - 8*pageSize }
+
+// limit leaves a reserve for urgent changes and for repacking.
+func (r *room) limit() int64 { return r.hardLimit() - 3*r.segmentSize() }
+
+func (s *Spool) segmentSize() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.room.segmentSize()
+}
+
+func (s *Spool) measureVolume() {
+	total, free, err := volumeSize(s.folder.dir)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r, bytes := &s.room, s.bytes()
+	if r.cap == 0 {
+		r.level = bytes
+	}
+	r.cap = cmp.Or(s.options.MaxSize, math.MaxInt64/2)
+	if err == nil && total > 0 {
+		r.cap = min(r.cap, max(bytes+free-min(total/20, leftToOthers), leastCap))
+	}
+	if bytes <= r.limit() {
+		r.level = bytes
+	}
+}
+
+// makeRoom frees what may go, in the order of its worth, until the change fits.
+func (s *Spool) makeRoom(change *Change) error {
+	need := int64(4 * pageSize)
+	for i := range change.Blocks {
+		need += int64(len(change.Blocks[i].Data)) * 9 / 8
+	}
+	for key, value := range change.State {
+		need += int64(len(key)+len(value)) * 9 / 8
+	}
+	fits := s.fits(need, change.Urgent)
+	if !fits {
+		s.freeFinished()
+		for fits = s.fits(need, change.Urgent); !fits && s.giveWay(); {
+			fits = s.fits(need, change.Urgent)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A change that is larger than the cap itself would otherwise wait for ever.
+	fits = fits || s.drained()
+	if !change.Urgent {
+		s.room.full = !fits
+	}
+	if !fits {
+		return ErrFull
+	}
+	return nil
+}
+
+func (s *Spool) fits(need int64, urgent bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := &s.room
+	limit := r.limit()
+	if r.cap != s.options.MaxSize {
+		limit = max(limit, r.level)
+	}
+	if urgent {
+		limit += r.hardLimit() - r.limit()
+	}
+	return s.bytes()+need <= limit
+}
+
+// drained reports whether waiting can make no more room.
+func (s *Spool) drained() bool {
+	for _, p := range s.readers {
+		if p.Queue != DeadLetters && len(p.Pending) > 0 {
+			return false
+		}
+	}
+	return s.deadBytes() <= s.room.cap/4
+}
+
+func (s *Spool) deadBytes() (total int64) {
+	for _, sp := range s.queue(DeadLetters).spans {
+		if s.awaited(DeadLetters, sp.Range, anyReader) {
+			total += sp.Bytes
+		}
+	}
+	return total
+}
+
+// giveWay frees one file, and reports false if none may go.
+func (s *Spool) giveWay() bool {
+	s.mu.Lock()
+	tail, finished := s.unneeded()
+	victim := s.droppable()
+	s.mu.Unlock()
+	switch spare := append(tail, finished...); {
+	case len(spare) > 0:
+		return s.free(spare[len(spare)-1], extDelivered)
+	case s.freeSetAside():
+		return true
+	case victim != nil:
+		s.log.Warn("the spool is full; dropping its oldest records", "queue", victim.Spans[0].Queue)
+		return s.free(victim, extDropped)
+	case s.headIsWorthRolling() || s.head == nil && s.newest != nil && len(s.newest.Spans) > 0:
+		return s.roll() == nil
+	}
+	return false
+}
+
+// droppable returns the oldest segment that may be given up: of excess dead letters, or else of readers that
+// prefer new records to old.
+func (s *Spool) droppable() *segment {
+	excess := s.deadBytes() > s.room.cap/4
+	insists := func(p *progress) bool { return !p.DropOldest && (p.Queue != DeadLetters || !excess) }
+	oldest := func(name string) *span {
+		spans := s.queue(name).spans
+		if i := slices.IndexFunc(spans, func(sp *span) bool { return sp.segment != s.newest && !s.needed(sp.segment, insists) }); i >= 0 {
+			return spans[i]
+		}
+		return nil
+	}
+	if excess {
+		if sp := oldest(DeadLetters); sp != nil {
+			return sp.segment
+		}
+	}
+	// The queue that takes most room gives way, so that a few alarms outlast a flood of readings.
+	var (
+		victim *segment
+		most   int64
+	)
+	for name, q := range s.queues {
+		var bytes int64
+		for _, sp := range q.spans {
+			bytes += sp.Bytes
+		}
+		if sp := oldest(name); sp != nil && bytes >= most {
+			victim, most = sp.segment, bytes
+		}
+	}
+	return victim
+}

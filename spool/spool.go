@@ -1,0 +1,194 @@
+// Package spool keeps opaque blocks of numbered records on disk until every reader has confirmed them.
+//
+// Invariants:
+//   - When Commit returns nil its whole change is synced. After a crash a change is there whole or not at all.
+//   - A number is never given twice, unless its commit never returned.
+//   - A record leaves a reader's pending set only by being counted: confirmed, dropped at the cap, or lost to damage.
+//   - A file is written by one run and only until its first failure, so bbolt never has to read a doubtful tree.
+//
+// FORMAT.md gives the bytes.
+package spool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// DeadLetters is the queue that may not take more than a quarter of a full spool.
+const DeadLetters = "dead"
+
+var (
+	// ErrLocked says that another process has the spool open.
+	ErrLocked = errors.New("another process is using it; stop that one, or give each agent its own spool.dir")
+	// ErrNewerFormat says that a later version wrote the spool. Nothing has been changed.
+	ErrNewerFormat = errors.New("a newer edgespool wrote it; upgrade this one, or give it another spool.dir")
+	// ErrFull says that a change does not fit under the cap at present.
+	ErrFull = errors.New("the spool is full; it takes more once the sinks have caught up, or with a larger spool.max_size")
+	// ErrNotPending refuses a Strict change.
+	ErrNotPending = errors.New("some of the records no longer wait")
+
+	errNotWritable = errors.New("the spool is not open for writing")
+)
+
+// A Block is Count records of a queue, numbered from First.
+type Block struct {
+	Queue string
+	// First is given by Commit.
+	First uint64
+	Count int
+	// Oldest and Newest are when the records arrived, in nanoseconds since 1970. They serve reports only.
+	Oldest, Newest int64
+	Data           []byte
+}
+
+// Range returns the block's numbers.
+func (b *Block) Range() Range { return Range{b.First, b.First + uint64(b.Count)} }
+
+// Options describe a spool.
+type Options struct {
+	Dir string
+	// MaxSize caps the folder. With or without it, the volume's last 5 % (256 MiB at most) are left alone.
+	MaxSize int64
+	// Readers are those of this run. Any other keeps its backlog, but claims no later records.
+	// What no reader claims is not kept.
+	Readers []ReaderOptions
+	// Repack, if set, returns what rewrites a backlog of the queue, or nil to copy its blocks as they are.
+	Repack func(queue string) Repacker
+	Log    *slog.Logger
+
+	// Tests tidy by hand, and look at the folder between any two steps.
+	manual  bool
+	reached func(step string)
+}
+
+// A Spool is safe for concurrent use. Its locks are taken in the order of their declaration.
+type Spool struct {
+	folder   *folder
+	options  Options
+	log      *slog.Logger
+	stop     context.CancelFunc
+	tidiers  sync.WaitGroup
+	readOnly bool
+
+	// writing is held for a whole commit, and for whatever deletes a file.
+	writing sync.Mutex
+	closed  bool
+	// tombstones may go once the catalog on disk knows of their segments' end.
+	tombstones []string
+	frames     frames
+
+	// reading is held while a file is read, so that it stays.
+	reading sync.Mutex
+	head    *writer // Changed under both locks above; nil until the next commit starts a segment.
+	scans   []*scan // The most recently used last.
+
+	// mu is never held across a call of the system.
+	mu sync.Mutex
+	contents
+	unsaved unsaved
+	room    room
+	failure error
+	// found is the damage that this run has come upon.
+	found      []Damage
+	commits    uint64
+	syncTime   time.Duration
+	lastCommit time.Time
+}
+
+// Open opens or creates a spool. Damage is no error: Stats reports it.
+func Open(options Options) (*Spool, error) {
+	s, err := open(options, false)
+	if err != nil {
+		return nil, err
+	}
+	s.admit(options.Readers)
+	s.measureVolume()
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	if !options.manual {
+		s.tidiers.Go(func() { everySecond(ctx, s.tidy) })
+		s.tidiers.Go(func() { s.repackLoop(ctx) })
+	}
+	return s, nil
+}
+
+// Inspect opens a spool without changing it. If there is none, the error is fs.ErrNotExist.
+func Inspect(dir string, maxSize int64) (*Spool, error) {
+	s, err := open(Options{Dir: dir, MaxSize: maxSize}, true)
+	if err != nil {
+		return nil, err
+	}
+	s.stop = func() {}
+	s.measureVolume()
+	return s, nil
+}
+
+func open(options Options, readOnly bool) (*Spool, error) {
+	s := &Spool{options: options, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), readOnly: readOnly, contents: newContents()}
+	var err error
+	if s.folder, err = lockFolder(options.Dir, readOnly, options.reached); err == nil {
+		if err = s.recover(); err != nil {
+			s.folder.unlock()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the spool in %s: %w", options.Dir, err)
+	}
+	return s, nil
+}
+
+// ID is random, made with the spool and kept with it.
+func (s *Spool) ID() string { return s.id }
+
+// Live returns as soon as no commit and no read is under way.
+func (s *Spool) Live() {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.reading.Lock()
+	defer s.reading.Unlock()
+}
+
+// Close saves what is staged and releases the folder. An error costs a resend at worst.
+func (s *Spool) Close() error {
+	s.stop()
+	s.tidiers.Wait()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.closed {
+		return nil
+	}
+	var err error
+	if !s.readOnly {
+		s.freeFinished()
+		err = s.commit(Change{})
+		s.seal()
+		s.freeFinished()
+	}
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	s.closed = true
+	for _, scanned := range s.scans {
+		scanned.close()
+	}
+	s.scans = nil
+	s.folder.unlock()
+	return err
+}
+
+func everySecond(ctx context.Context, work func()) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			work()
+		case <-ctx.Done():
+			return
+		}
+	}
+}

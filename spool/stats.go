@@ -1,0 +1,59 @@
+package spool
+
+import (
+	"slices"
+	"time"
+)
+
+// Stats describe a spool at one moment.
+type Stats struct {
+	// Bytes is the size of the files, and Spare the part that gives way at the cap without a loss.
+	Bytes, Spare int64
+	// Usable is the Cap less the reserve.
+	Cap, Usable int64
+	// Full says that the last ordinary change was refused for lack of room.
+	Full bool
+	// Err says why the last commit failed.
+	Err error
+	// Commits and the time that they took are those of this run.
+	Commits  uint64
+	SyncTime time.Duration
+	Readers  map[string]ReaderStats
+	// Damage has the latest reports, oldest first.
+	Damage []Damage
+}
+
+// ReaderStats balance: Taken = Delivered + Dead + Skipped + Dropped + Lost + Waiting.
+type ReaderStats struct {
+	Queue string
+	// Absent says that the last run did not declare the reader.
+	Absent bool
+	Counts
+	Waiting uint64
+	// WaitingBytes is the waiting records' share of their blocks.
+	WaitingBytes int64
+}
+
+// Stats does not wait for the disk.
+func (s *Spool) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats := Stats{
+		Bytes: s.bytes(), Cap: s.room.cap, Usable: max(s.room.limit(), 0), Full: s.room.full, Err: s.failure,
+		Commits: s.commits, SyncTime: s.syncTime, Readers: map[string]ReaderStats{}, Damage: slices.Clone(s.damage),
+	}
+	stats.Spare = stats.Bytes
+	for _, seg := range s.segments {
+		if seg == s.newest || s.needed(seg, anyReader) {
+			stats.Spare -= seg.size
+		}
+	}
+	for name, p := range s.readers {
+		var bytes float64
+		for _, sp := range s.queue(p.Queue).spans {
+			bytes += float64(sp.Bytes) * float64(p.Pending.Intersect(sp.Range).Count()) / float64(sp.Count())
+		}
+		stats.Readers[name] = ReaderStats{Queue: p.Queue, Absent: p.Absent, Counts: p.Counts, Waiting: p.Pending.Count(), WaitingBytes: int64(bytes)}
+	}
+	return stats
+}

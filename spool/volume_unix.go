@@ -1,0 +1,25 @@
+//go:build unix
+
+package spool
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func syncDir(dir string) error {
+	// Some network and shared-folder file systems have no such call.
+	if err := syncFile(dir, os.O_RDONLY); !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}
+
+func volumeSize(dir string) (total, free int64, err error) {
+	var volume unix.Statfs_t
+	err = unix.Statfs(dir, &volume)
+	block := int64(volume.Bsize) //nolint:unconvert // Its type varies with the system.
+	return int64(volume.Blocks) * block, int64(volume.Bavail) * block, err
+}

@@ -1,0 +1,29 @@
+package spool
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+func syncDir(dir string) error {
+	err := syncFile(dir, os.O_RDWR|windows.O_FILE_FLAG_BACKUP_SEMANTICS)
+	// Only NTFS and ReFS flush a folder, and only for one who may write to it. The segment's own next flush stands in.
+	for _, unable := range []error{windows.ERROR_ACCESS_DENIED, windows.ERROR_INVALID_FUNCTION, windows.ERROR_INVALID_HANDLE, errors.ErrUnsupported} {
+		if errors.Is(err, unable) {
+			return nil
+		}
+	}
+	return err
+}
+
+func volumeSize(dir string) (total, free int64, err error) {
+	path, err := windows.UTF16PtrFromString(dir)
+	if err != nil {
+		return 0, 0, err
+	}
+	var available, size uint64
+	err = windows.GetDiskFreeSpaceEx(path, &available, &size, nil)
+	return int64(size), int64(available), err
+}

@@ -1,0 +1,169 @@
+package spool
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+var bucketName = []byte("pieces")
+
+// transactionSize bounds the memory that it takes to fill a new file.
+const transactionSize = 128 << 10
+
+// A writer appends transactions to one segment.
+type writer struct {
+	id        segmentID
+	path      string
+	db        *bolt.DB
+	nextPiece uint32
+	// used is the size of the pages in use, and base what the snapshot takes of it.
+	used, base int64
+	// blocks are those of the commits that have returned. The spool's mu guards them.
+	blocks index
+	// wedged says that bbolt has panicked, and may still hold its locks.
+	wedged atomic.Bool
+	// failed says that the last transaction may or may not be in the file.
+	failed bool
+	values []byte
+}
+
+// create makes a segment atomically: it appears synced and with all that fill wrote, or not at all.
+func (f *folder) create(id segmentID, ext string, fill func(*writer) error) (*writer, error) {
+	w := &writer{id: id, path: f.path(id.name(extTemporary))}
+	err := w.open(0)
+	if err == nil {
+		f.reached("created")
+		w.db.NoSync, w.db.NoGrowSync = true, true
+		err = errors.Join(fill(w), w.close())
+	}
+	if err == nil {
+		err = syncFile(w.path, os.O_RDWR)
+	}
+	if err == nil {
+		f.reached("filled")
+		w.path = f.path(id.name(ext))
+		err = f.publish(id, ext)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.remove(id.name(extTemporary)), f.remove(id.name(ext)))
+	}
+	return w, nil
+}
+
+// open lets the file grow in steps of the given size, each of which costs a sync.
+func (w *writer) open(step int64) error {
+	return w.guarded(func() (err error) {
+		if w.db, err = bolt.Open(w.path, 0o600, &bolt.Options{PageSize: pageSize, Timeout: time.Second, NoStatistics: true}); err == nil {
+			w.db.AllocSize = int(step)
+		}
+		return err
+	})
+}
+
+// guarded turns the panics and faults by which bbolt meets a damaged page into an error.
+func (w *writer) guarded(call func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			w.wedged.Store(true)
+			err = fmt.Errorf("%s is damaged: %v", w.path, cause)
+		}
+	}()
+	return call()
+}
+
+// append commits the frames and, unless it is nil, a catalog after them. It gives their blocks their places.
+func (w *writer) append(f *frames, catalog json.RawMessage) error {
+	for i := range f.blocks {
+		f.blocks[i].piece += w.nextPiece
+	}
+	err := w.guarded(func() error {
+		err := w.db.Update(func(tx *bolt.Tx) error {
+			if catalog != nil {
+				f.addCatalog(tx.ID(), catalog)
+			}
+			return w.put(tx, f)
+		})
+		if err != nil {
+			return err
+		}
+		return w.db.View(func(tx *bolt.Tx) error { w.used = tx.Size(); return nil })
+	})
+	w.failed = err != nil
+	if cap(w.values) > 512<<10 {
+		w.values = nil
+	}
+	return err
+}
+
+func (w *writer) put(tx *bolt.Tx, f *frames) error {
+	bucket, err := tx.CreateBucketIfNotExists(bucketName)
+	if err != nil {
+		return err
+	}
+	bucket.FillPercent = 1
+	// bbolt needs the values until the commit, so the buffer must not move.
+	if size := len(f.bytes) + (len(f.bytes)/pieceSize+1)*pieceHeader; cap(w.values) < size {
+		w.values = make([]byte, 0, size+size/4)
+	}
+	values := w.values[:0]
+	return f.cut(w.nextPiece, func(p piece) error {
+		value := p.append(values, w.id)
+		values, w.nextPiece = value[len(value):], p.number+1
+		return bucket.Put(value[8:12], value) // The key is the piece's number.
+	})
+}
+
+// read appends a body of this segment. It may run beside append.
+func (w *writer) read(dst []byte, at extent) ([]byte, error) {
+	if w.wedged.Load() {
+		return nil, errBadPiece
+	}
+	err := w.guarded(func() error {
+		return w.db.View(func(tx *bolt.Tx) (err error) {
+			cursor := tx.Bucket(bucketName).Cursor()
+			_, value := cursor.Seek(binary.BigEndian.AppendUint32(nil, at.piece))
+			dst, err = at.read(dst, w.id, func(number uint32) ([]byte, error) {
+				if number > at.piece {
+					_, value = cursor.Next()
+				}
+				return value, nil
+			})
+			return err
+		})
+	})
+	return dst, err
+}
+
+// close also cuts off the room that the file had to grow in.
+func (w *writer) close() error {
+	if w.wedged.Load() {
+		go w.guarded(w.db.Close) //nolint:errcheck // It may never return.
+		return nil
+	}
+	if err := w.db.Close(); err != nil || w.used == 0 || w.failed {
+		return err
+	}
+	return os.Truncate(w.path, w.used)
+}
+
+// lastTransaction asks bbolt's two checksummed meta pages how far a file was committed.
+func lastTransaction(path string) (id int, err error) {
+	err = new(writer).guarded(func() error {
+		db, err := bolt.Open(path, 0, &bolt.Options{PageSize: pageSize, ReadOnly: true, Timeout: time.Second})
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return db.View(func(tx *bolt.Tx) error { id = tx.ID(); return nil })
+	})
+	return id, err
+}
