@@ -4,38 +4,12 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/test/servers"
 )
 
 // Status is the output of `status --json`.
-type Status struct {
-	Running  bool
-	Messages Messages
-	Inputs   map[string]struct {
-		Messages
-		State, Problem string
-		Events         map[string]uint64
-	}
-	Sinks map[string]struct {
-		State                              string
-		Taken, Delivered, Waiting, Dropped uint64
-		DeadLetters                        uint64 `json:"dead_letters"`
-		LastError                          string `json:"last_error"`
-	}
-	Spool struct {
-		Bytes, Cap int64
-		Full       bool
-		Error      string
-		Damage     []json.RawMessage
-	}
-	DeadLetters struct{ Waiting, Replayed, Purged, Dropped uint64 } `json:"dead_letters"`
-}
-
-// Messages are the intake's counts.
-type Messages struct {
-	Received, Decoded, Ignored, Repeats, Records, Points uint64
-	DeadLetters                                          uint64 `json:"dead_letters"`
-}
+type Status = admin.Status
 
 // Status runs `status --json`, which works whether or not the agent is running.
 func (a *Agent) Status(t servers.TB) Status {
