@@ -131,6 +131,14 @@ type Notes [NoteCount]uint32
 // TrimBOM returns text without the byte-order mark that some editors and Windows programs put first.
 func TrimBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\xef\xbb\xbf")) }
 
+// TrimText also removes the zero bytes at the end, from firmware that publishes a C string's whole buffer.
+func TrimText(text []byte) []byte {
+	for len(text) > 0 && text[len(text)-1] == 0 {
+		text = text[:len(text)-1]
+	}
+	return TrimBOM(text)
+}
+
 // Excerpt returns the start of a device's text, short enough to be quoted in an error.
 func Excerpt[T string | []byte](text T) string {
 	const most = 64

@@ -169,6 +169,10 @@ func ParseTimeFormat(text string) (TimeFormat, error) {
 
 // read gives no time for zero, for no text, and for a date in 1970, where clocks start that were never set.
 func (f TimeFormat) read(text []byte, zone *time.Location) (Time, error) {
+	const (
+		day      = int64(24 * time.Hour)
+		clockSet = 365 * day
+	)
 	var t Time
 	var ok bool
 	switch text = bytes.TrimSpace(text); {
@@ -185,11 +189,10 @@ func (f TimeFormat) read(text []byte, zone *time.Location) (Time, error) {
 			return t, fmt.Errorf("the time is neither a number nor RFC 3339: %q; time_format reads other layouts", Excerpt(text))
 		}
 	}
-	const day = int64(24 * time.Hour)
 	if !t.Valid || t.Nanos < -day {
 		return Time{}, fmt.Errorf("the time is not in the years 1970 to 2261: %q", Excerpt(text))
 	}
-	t.Valid = t.Nanos >= 365*day
+	t.Valid = t.Nanos >= clockSet
 	return t, nil
 }
 

@@ -35,7 +35,7 @@ type decoder struct {
 func (*decoder) Traits() format.Traits { return format.Traits{} }
 
 func (d *decoder) Decode(m *format.Message, b *format.Builder) (err error) {
-	d.lexer = lexer{data: format.TrimBOM(m.Payload)}
+	d.lexer = lexer{data: format.TrimText(m.Payload)}
 	for err == nil && d.nextLine() {
 		if err = d.readLine(m.Precision, b); err == nil {
 			err = b.End()

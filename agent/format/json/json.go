@@ -15,9 +15,10 @@ type decoder struct {
 	unwrapper *unwrap.Unwrapper
 	scanner   jsonscan.Scanner
 
-	keyTags format.Tags // From the named steps of the path, down to where the scanner is.
-	arrived bool        // The message has the path, if only as far as a null or an empty container.
-	name    []byte      // Of the pair being read.
+	keyTags format.Tags     // From the named steps of the path, down to where the scanner is.
+	arrived bool            // The message has the path, if only as far as a null or an empty container.
+	name    []byte          // Of the pair being read.
+	paired  map[uint64]bool // Hashes of the names in the record.
 }
 
 func (d *decoder) Traits() format.Traits {
@@ -137,7 +138,7 @@ func (d *decoder) readRecords(b *format.Builder) {
 		}
 	}
 	if d.NameKey != "" {
-		d.end(b)
+		d.endPairs(b)
 	}
 }
 

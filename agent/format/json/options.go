@@ -79,7 +79,7 @@ func (o *Options) layers() (layers []unwrap.Layer, err error) {
 // Open implements format.Options.
 func (o *Options) Open(format.Env) (format.Decoder, error) {
 	layers, err := o.layers()
-	d := &decoder{Options: *o, unwrapper: unwrap.New(o.Limit, layers...)}
+	d := &decoder{Options: *o, unwrapper: unwrap.New(o.Limit, layers...), paired: map[uint64]bool{}}
 	d.ValueKey = o.valueKey()
 	return d, err
 }

@@ -3,11 +3,13 @@ package json
 import (
 	"fmt"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/edgespool/edgespool/agent/format"
 )
 
 // readPair reads an object that has a field's name in one member and its value in another. Pairs share
-// a record, but for one that has a time or a tag of its own.
+// a record until a name comes again, but for one that has a time or a tag of its own.
 func (d *decoder) readPair(b *format.Builder) {
 	s := &d.scanner
 	start, alone := s.Position(), false
@@ -23,9 +25,11 @@ func (d *decoder) readPair(b *format.Builder) {
 	if len(d.name) == 0 {
 		s.Fail(fmt.Errorf("an item has no name: name_key is %q", d.NameKey))
 	}
-	if alone {
-		d.end(b)
+	name := xxhash.Sum64(d.name)
+	if alone || d.paired[name] {
+		d.endPairs(b)
 	}
+	d.paired[name] = true
 
 	s.Seek(start)
 	for more := !s.Failed() && s.Enter(); more; more = s.NextMember() {
@@ -44,6 +48,15 @@ func (d *decoder) readPair(b *format.Builder) {
 		s.Fail(b.Err())
 	}
 	if alone {
-		d.end(b)
+		d.endPairs(b)
 	}
+}
+
+func (d *decoder) endPairs(b *format.Builder) {
+	// To clear a map takes as long as it has ever been large.
+	if len(d.paired) > 4096 {
+		d.paired = map[uint64]bool{}
+	}
+	clear(d.paired)
+	d.end(b)
 }

@@ -53,9 +53,8 @@ type Scanner struct {
 
 // Reset starts on a text whose values go to b.
 func (s *Scanner) Reset(data []byte, b *format.Builder) {
-	s.builder, s.data, s.depth, s.repaired, s.err = b, data, 0, 0, nil
-	s.at = len(data) - len(format.TrimBOM(data))
-	if s.peekByte(); s.at == len(data) {
+	s.builder, s.data, s.at, s.depth, s.repaired, s.err = b, format.TrimText(data), 0, 0, 0, nil
+	if s.peekByte(); s.at == len(s.data) {
 		s.Fail(errors.New("the payload is empty"))
 	}
 }

@@ -58,7 +58,7 @@ func (d *decoder) call(m *format.Message) ([]byte, error) {
 	if d.runner.Timeout = d.timeout; d.timeouts >= timeoutsAllowed && !m.Replay {
 		d.runner.Timeout /= probationShare
 	}
-	result, err := d.runner.Call(string(m.Payload), map[string]any{
+	result, err := d.runner.Call(string(format.TrimBOM(m.Payload)), map[string]any{
 		"topic": m.Topic, "bytes": m.Payload, "received": m.Received / int64(time.Millisecond),
 	})
 	if errors.Is(err, script.ErrTimeout) {

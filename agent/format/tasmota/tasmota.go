@@ -83,7 +83,7 @@ func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 }
 
 func (d *decoder) readWill(m *format.Message, b *format.Builder) {
-	state := bytes.TrimSpace(format.TrimBOM(m.Payload))
+	state := bytes.TrimSpace(format.TrimText(m.Payload))
 	if len(state) == 0 {
 		return
 	}

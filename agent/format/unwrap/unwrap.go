@@ -92,7 +92,7 @@ func (u *Unwrapper) Unwrap(data []byte) ([]byte, error) {
 
 func (u *Unwrapper) decodeBase64(out *bytes.Buffer, text []byte) error {
 	// The library skips line ends, but no other white space.
-	text = format.TrimBOM(text)
+	text = format.TrimText(text)
 	if bytes.IndexByte(text, ' ') >= 0 || bytes.IndexByte(text, '\t') >= 0 {
 		u.compact = u.compact[:0]
 		for part := range bytes.FieldsSeq(text) {

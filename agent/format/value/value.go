@@ -29,7 +29,7 @@ type decoder struct{}
 func (decoder) Traits() format.Traits { return format.Traits{Measurement: "value", Anonymous: true} }
 
 func (decoder) Decode(m *format.Message, b *format.Builder) error {
-	key, text := []byte("value"), bytes.TrimSpace(format.TrimBOM(m.Payload))
+	key, text := []byte("value"), bytes.TrimSpace(format.TrimText(m.Payload))
 	switch truth, isBool := format.ParseBool(text); {
 	case format.IsNumber(text):
 		b.Number(key, text)

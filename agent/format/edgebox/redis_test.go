@@ -1,0 +1,141 @@
+//go:build !slim
+
+package edgebox
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/format/formattest"
+	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/test/servers"
+)
+
+const held = "error: held until it can be decoded: "
+
+type store map[string][]byte
+
+func (s store) Load(key string) []byte { return s[key] }
+
+func (s store) Store(key string, value []byte) {
+	if s[key] = value; value == nil {
+		delete(s, key)
+	}
+}
+
+func (s store) Keys(prefix string) []string {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s)), func(key string) bool { return !strings.HasPrefix(key, prefix) })
+}
+
+func command(t *testing.T, server *servers.Redis, password string, args ...any) {
+	t.Helper()
+	client := redis.NewClient(&redis.Options{Addr: server.Addr, Password: password})
+	defer client.Close()
+	if err := client.Do(t.Context(), args...).Err(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// await sends a payload until its outcome contains want. Until then it must be held, or as before.
+func await(t *testing.T, r *formattest.Route, payload, before, want string) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		got := r.Spell(payload)
+		if strings.Contains(got, want) {
+			return
+		}
+		if !strings.HasPrefix(got, before) || time.Now().After(deadline) {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestTypesAndAlarmPointsFollowRedisAndOutlastIt(t *testing.T) {
+	server := servers.StartRedis(t, servers.RedisOptions{})
+	command(t, server, "", "HSET", "site:dataType:HZ", "a", "int32", "b", `"BOOLEAN"`, "c", "INT64", "e", "complex")
+	command(t, server, "", "SADD", "site:alarmPoints:HZ", "b")
+	server.Stop(t)
+
+	env, rules := route.Env{State: store{}}, route.Options{Types: names{"c": "string"}}
+	own := Options{Redis: &Redis{URL: server.URL, Refresh: new(option.Duration(100 * time.Millisecond))}, AlarmPoints: map[string][]string{"HZ": {"e"}}}
+	r, payload := open(t, env, own, rules), points(`"a":"1","b":1,"c":1,"e":1`)
+	await(t, r, payload, held, "refused")
+	server.Start(t)
+	const typed = series + `a=1i,b=true,c="1",e=1`
+	if await(t, r, payload, held, typed); !slices.Equal(alarms(r), []string{"b", "e"}) {
+		t.Errorf("alarm points: %q", alarms(r))
+	}
+	r.Message.Topic = "edgeData/SH.EB1"
+	await(t, r, payload, held, `site=SH a=1,b=1,c="1",e=1`)
+
+	server.Stop(t)
+	r = open(t, env, own, rules)
+	if r.Expect(t, names{payload: typed}); !slices.Equal(alarms(r), []string{"b", "e"}) {
+		t.Errorf("alarm points after a restart: %q", alarms(r))
+	}
+
+	server.Start(t)
+	command(t, server, "", "FLUSHALL")
+	command(t, server, "", "HSET", "site:dataType:HZ", "e", "INT64")
+	if await(t, r, payload, typed, typed+"i"); !slices.Equal(alarms(r), []string{"e"}) {
+		t.Errorf("alarm points after a change: %q", alarms(r))
+	}
+}
+
+func TestALoginOverTLS(t *testing.T) {
+	certs := servers.NewCerts(t)
+	server := servers.StartRedis(t, servers.RedisOptions{Password: "right-secret", TLS: certs})
+	command(t, server, "right-secret", "HSET", "site:dataType:HZ", "a", "INT64")
+	trust := option.TLS{CA: option.Path(certs.CAFile)}
+	for want, settings := range map[string]Redis{
+		"a=1i": {Password: "right-secret", TLS: trust}, "WRONGPASS": {Password: "wrong-secret", TLS: trust}, "certificate": {Password: "right-secret"},
+	} {
+		settings.URL = server.TLSURL
+		got := open(t, route.Env{MayWait: true}, Options{Redis: &settings}, route.Options{}).Spell(points(`"a":1`))
+		if !strings.Contains(got, want) || strings.Contains(got, "secret") {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestASilentServerHoldsUpNothingAndInventedSitesAreBounded(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	source, _ := newSource(&Redis{URL: "redis://" + silent.Addr().String()})
+	state := store{"edgebox/" + source.name + "/HZ": []byte(`{"types":{"a":"INT32"}}`)}
+	s := openSites(source, time.Minute, nil, format.Env{State: state, Log: slog.New(slog.DiscardHandler)})
+	for i := range maxSites + 50 {
+		if _, err := s.use(fmt.Sprint("site", i)); err == nil {
+			t.Fatal("an answer from nowhere")
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.known) > maxSites || len(s.wanted) > maxSites+1 || s.known["HZ"] == nil {
+		t.Errorf("%d sites, %d wanted, and the real one is %v", len(s.known), len(s.wanted), s.known["HZ"])
+	}
+	s.wanted = s.wanted[:1]
+}
+
+func TestAWrongURLIsRefusedWithoutQuotingIt(t *testing.T) {
+	for _, url := range []string{"secret:6379", "redis://:secret@127.0.0.1", "redis://127.0.0.1/secret", "redis://127.0.0.1?password=secret", "redis://%secret"} {
+		o := NewOptions().(*Options)
+		o.Redis = &Redis{URL: url}
+		if err := o.Validate(); err == nil || !strings.HasPrefix(err.Error(), "redis.url: ") || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+}

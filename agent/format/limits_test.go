@@ -1,0 +1,57 @@
+package format_test
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/route"
+)
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestAMessagePastALimitIsRefusedAndLeavesNothingBehind(t *testing.T) {
+	r := open(t, route.Options{})
+	before := liveHeap()
+	list := func(item string, count int) string { return "[" + strings.Repeat(item+",", count-1) + item + "]" }
+	r.Expect(t, names{
+		list(`{"a":1}`, format.MaxRecords+1):                              "error: the message has more than 500000 records",
+		`{"a":` + list("1", format.MaxValues+1) + "}":                     "error: the message has more than 2000000 values",
+		`{"` + strings.Repeat("k", 4000) + `":` + list("1", 20_000) + "}": "error: the message's names, tags and strings expand",
+		`{"` + strings.Repeat("k", format.MaxNameLength+1) + `":1}`:       "error: a field name is longer than 4096 bytes",
+	})
+	r.Expect(t, names{`{"a":1}`: "json a=1"})
+	if kept := liveHeap() - before; kept > 4<<20 {
+		t.Errorf("%d bytes are kept", kept)
+	}
+	runtime.KeepAlive(r)
+}
+
+func TestADeviceThatInventsNamesCannotFillTheMemory(t *testing.T) {
+	r := open(t, route.Options{TagKeys: []string{"id"}})
+	before, padding := liveHeap(), strings.Repeat("x", 2000)
+	for i := range 20_000 {
+		if result := r.Send(fmt.Appendf(nil, `{"id":"%d%s","v%[1]d%[2]s":1,"steady":2}`, i, padding)); result.Records != 1 {
+			t.Fatal(result.Err)
+		}
+	}
+	if kept := liveHeap() - before; kept > 20<<20 {
+		t.Errorf("%d bytes are kept of 80 MB of names", kept)
+	}
+	r.Expect(t, names{`{"steady":2,"id":"a"}`: "json,id=a steady=2"})
+}
+
+func TestShuffledKeysKeepOneShape(t *testing.T) {
+	r := open(t, route.Options{})
+	r.Send([]byte(`[{"a":1,"b":2},{"b":3,"a":4}]`))
+	if records := r.Batch.Records; records[0].Shape != records[1].Shape || r.Batch.Values(1)[0].Float() != 4 {
+		t.Errorf("%v and %v", records[0].Shape, records[1].Shape)
+	}
+}

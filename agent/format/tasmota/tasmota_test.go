@@ -1,0 +1,96 @@
+package tasmota
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/edgespool/edgespool/agent/format/formattest"
+	"github.com/edgespool/edgespool/agent/route"
+)
+
+const series = "tasmota_sensor,device=plug_1,message_type=sensor,source=tasmota "
+
+func open(t testing.TB, options route.Options) *formattest.Route {
+	options.Topic = "#"
+	r := formattest.Open(t, NewOptions(), options)
+	r.Message.Topic = "tele/plug-1/SENSOR"
+	return r
+}
+
+func TestKeysBecomeSnakeCase(t *testing.T) {
+	for key, want := range map[string]string{
+		"UptimeSec": "uptime_sec", "SSId": "ssid", "BSSId": "bssid", "POWER1": "power1", "SI7021": "si7021", "DS18B20-1": "ds18b20_1",
+		"PM2.5": "pm2_5", "HSBColor": "hsb_color", "AccelXAxis": "accel_x_axis", "eCO2": "e_co2", "0xF75D": "0xf75d", "0xaB": "0xab",
+		"0006/4001": "0006_4001", "Total_in": "total_in", " -Zähler- ": "zähler", "--": "",
+	} {
+		if got := string(appendKey(nil, []byte(key))); got != want {
+			t.Errorf("%q gave %q, want %q", key, got, want)
+		}
+	}
+}
+
+func TestTheTopicNamesTheDevice(t *testing.T) {
+	r := open(t, route.Options{})
+	for topic, device := range map[string]string{
+		"home/Plug.2/tele/LWT": "home_Plug_2", "tele/tele/LWT": "tele", "tele/Küche/LWT": "Küche",
+		"tele/LWT": "", "stat/a/LWT": "", "tele/a/lwt": "", "tele/a/INFO1": "", "": "",
+	} {
+		want := ""
+		if r.Message.Topic = topic; device != "" {
+			want = "tasmota_lwt,device=" + device + `,message_type=lwt,source=tasmota online=false,state="OFFLINE"`
+		}
+		r.Expect(t, map[string]string{"OFFLINE\n": want, "": ""})
+	}
+}
+
+func TestADeadSensorCostsOnlyItsValue(t *testing.T) {
+	open(t, route.Options{}).Expect(t, map[string]string{
+		`{"A":{"Temperature":nan},"B":{"Temperature":12.5}}`: series + "b_temperature=12.5 [value_omitted=1]",
+		`{"P":[-Inf,NaN,3],"Q":null}`:                        series + "p_2=3 [value_omitted=2]",
+		`{"A":nano}`:                                         "error: invalid JSON",
+		`{"A":{"Temperature":1}`:                             "error: the JSON is cut off",
+		`[1]`:                                                "error: the payload is not a JSON object",
+	})
+}
+
+func TestTimeIsTheDevicesOnlyIfItsClockIsSet(t *testing.T) {
+	open(t, route.Options{Timezone: "America/Los_Angeles"}).Expect(t, map[string]string{
+		`{"Time":"2026-07-01T05:00:00","V":1}`:                    series + "v=1 @2026-07-01T12:00:00Z",
+		`{"Time":"2026-07-01T05:00:00.472+02:00","V":1}`:          series + "v=1 @2026-07-01T03:00:00.472Z",
+		`{"Epoch":1718000000,"Time":"2026-07-01T05:00:00","V":1}`: series + "v=1 @2024-06-10T06:13:20Z",
+		`{"Time":"1970-01-01T00:04:10","V":1}`:                    series + "v=1 [time_replaced=1]",
+		`{"Time":"2018.02.01 21:29:40","A":{"Time":2}}`:           series + "a_time=2 [time_replaced=1]",
+	})
+}
+
+func TestASteadyOffsetSuggestsTheSetting(t *testing.T) {
+	r := open(t, route.Options{})
+	for range 3 {
+		if len(r.Hints()) > 0 {
+			t.Fatal("a hint before the offset is steady")
+		}
+		r.Spell(`{"Time":"2026-07-01T05:00:04","V":1}`)
+	}
+	if hints := strings.Join(r.Hints(), "\n"); !strings.Contains(hints, "7h00m behind") || !strings.Contains(hints, "timezone") {
+		t.Errorf("hints: %s", hints)
+	}
+	if r.Spell(`{"Time":"2026-07-01T12:00:00","V":1}`); len(r.Hints()) > 0 {
+		t.Errorf("the hint outlives its cause: %s", r.Hints())
+	}
+}
+
+func TestAnAliasIsAField(t *testing.T) {
+	r := formattest.Open(t, &Options{Aliases: map[string]string{"plug-1": "Kettle"}}, route.Options{Topic: "tele/plug-1/SENSOR"})
+	r.Expect(t, map[string]string{`{"V":1}`: series + `device_alias="Kettle",v=1`, `{}`: ""})
+	if err := (&Options{Aliases: map[string]string{"a-1": "x", "a_1": "y"}}).Validate(); err == nil {
+		t.Error("one device has two aliases")
+	}
+}
+
+const message = `{"Time":"2026-07-01T12:00:00","ENERGY":{"Power":[23.63,67.17],"Voltage":229.3},"POWER":"ON","T":nan}`
+
+func TestDecodingAllocatesNothing(t *testing.T) {
+	open(t, route.Options{Timezone: "Europe/Berlin"}).ExpectNoAllocations(t, []byte(message))
+}
+
+func FuzzDecode(f *testing.F) { open(f, route.Options{}).Fuzz(f, message) }
