@@ -58,6 +58,7 @@ func allPaths(section *scope) []path {
 		{name: "JSON, wide", setup: setup{work: wide, input: direct}, share: 0.3},
 
 		{name: "Format tasmota", like: smallName, setup: setup{work: tasmota, input: direct}, share: 0.6},
+		{name: "Format sparkplug", like: plainName, setup: setup{work: edgeNodes, input: direct}},
 		{name: "Format edgebox", like: plainName, setup: setup{work: edgeBox, input: direct}, share: 0.5},
 
 		shaped("Floats of 17 digits", shape{fields: 50, value: longFloat}),

@@ -29,10 +29,11 @@ type workload struct {
 type generator func(s *scope, devices, messages int) []simulate.Message
 
 var (
-	tasmota = workload{name: "tasmota", topic: "tele/#", format: "tasmota", devices: 200, generate: simulated("tasmota-sensor"), messages: 100_000, batch: 5000}
-	wide    = workload{name: "wide", topic: "bms/{device}", format: "json", devices: 15, generate: simulated("wide"), messages: 10_000, batch: 100}
-	single  = workload{name: "single", topic: "point/{device}", format: "value", devices: 1000, generate: simulated("single"), messages: 100_000, batch: 5000}
-	edgeBox = workload{name: "edgebox", topic: "edgeData/+", format: "edgebox", devices: 20, generate: simulated("edgebox"), messages: 20_000}
+	tasmota   = workload{name: "tasmota", topic: "tele/#", format: "tasmota", devices: 200, generate: simulated("tasmota-sensor"), messages: 100_000, batch: 5000}
+	wide      = workload{name: "wide", topic: "bms/{device}", format: "json", devices: 15, generate: simulated("wide"), messages: 10_000, batch: 100}
+	single    = workload{name: "single", topic: "point/{device}", format: "value", devices: 1000, generate: simulated("single"), messages: 100_000, batch: 5000}
+	edgeNodes = workload{name: "sparkplug", topic: "spBv1.0/#", format: "sparkplug", devices: 100, generate: simulated("sparkplug"), messages: 30_000}
+	edgeBox   = workload{name: "edgebox", topic: "edgeData/+", format: "edgebox", devices: 20, generate: simulated("edgebox"), messages: 20_000}
 )
 
 func (w workload) routeKeys() string {
