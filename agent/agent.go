@@ -67,6 +67,7 @@ func run(ctx context.Context, cfg *config.Config, host Host) (err error) {
 	if err != nil {
 		return err
 	}
+	in.Presence().Configure(cfg.Presence)
 	drains := map[string]*drain.Drain{}
 	for _, s := range cfg.Sinks {
 		drains[s.Name] = drain.New(s.Name, sinks[s.Name], s.Drain, store, clk, log.With("sink", s.Name))
@@ -79,7 +80,7 @@ func run(ctx context.Context, cfg *config.Config, host Host) (err error) {
 	for _, declared := range cfg.Inputs {
 		opened, err := declared.Options.Open(input.Env{
 			Name: declared.Name, Log: log.With("input", declared.Name), AgentID: store.ID(),
-			Filters: route.Filters(cfg.Routes, declared.Name), Intake: in.Port(declared.Name),
+			Filters: route.Filters(cfg.Routes, declared.Name), Intake: in.Port(declared.Name), Outbox: in.Port(declared.Name).Outbox(),
 		})
 		if err != nil {
 			return fmt.Errorf("input %s: %w", declared.Name, err)

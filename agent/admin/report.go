@@ -3,6 +3,7 @@ package admin
 import (
 	"time"
 
+	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/spool"
 )
 
@@ -18,7 +19,9 @@ type Status struct {
 	Sinks       map[string]SinkStatus  `json:"sinks"`
 	Spool       SpoolStatus            `json:"spool"`
 	DeadLetters DeadLetterStatus       `json:"dead_letters"`
-	Hints       []string               `json:"hints"`
+	// Devices has the first page, those that are offline before the others.
+	Devices presence.Page `json:"devices"`
+	Hints   []string      `json:"hints"`
 }
 
 // Messages balance: Received = Decoded + Ignored + Repeats + DeadLetters.

@@ -9,6 +9,7 @@ import (
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/intake"
+	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/spool"
@@ -17,6 +18,7 @@ import (
 func (a *api) status(struct{}) (Status, error) {
 	s := Status{Running: a.Intake != nil, Version: a.Version, Started: a.Started, Hints: []string{}}
 	a.addInputs(&s)
+	s.Devices = a.presence().List(presence.Query{Limit: DevicePage, OfflineFirst: true})
 	stats := a.Spool.Stats()
 	a.addSinks(&s, &stats)
 	s.Spool = SpoolStatus{

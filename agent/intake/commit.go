@@ -36,7 +36,11 @@ func (in *Intake) Run(ctx context.Context) error {
 		}
 	}
 	in.close()
-	return in.commit(ctx, &encoder)
+	if err := in.commit(ctx, &encoder); err != nil {
+		return err
+	}
+	in.savePresence()
+	return nil
 }
 
 func (in *Intake) close() {
@@ -97,6 +101,7 @@ func (in *Intake) take() *group {
 	}
 	in.repeats.journal.flush(g.state, in.repeats)
 	in.stamps.flush(g.state)
+	in.devices.flush(g.state, false)
 	for _, port := range in.ports {
 		if port.dirty {
 			g.state[booksPrefix+port.name], _ = json.Marshal(port.books) // Numbers always encode.

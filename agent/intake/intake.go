@@ -56,6 +56,7 @@ type Intake struct {
 	books   map[string]*Books
 	repeats *repeats
 	stamps  *stamps
+	devices *devices
 }
 
 // New loads the intake's state from the spool.
@@ -66,6 +67,7 @@ func New(store *spool.Spool, clk *clock.Clock, routes []route.Options, log *slog
 		next: store.Next(queue.Data), wakeAt: never,
 		ports: map[string]*Port{}, books: StoredBooks(store), repeats: newRepeats(), stamps: newStamps(),
 	}
+	in.devices = loadDevices(store, clk.Steady)
 	in.room.L = &in.mu
 	in.repeats.journal.load(store, in.repeats)
 	in.stamps.journal.load(store, in.stamps)

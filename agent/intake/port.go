@@ -15,6 +15,8 @@ type Port struct {
 	name   string
 	salt   uint64
 	state  state
+	origin origin
+	outbox input.Outbox
 
 	books    *Books
 	dirty    bool // The books have changed since the last commit.
@@ -34,6 +36,7 @@ func (in *Intake) Port(name string) *Port {
 			intake: in, name: name, salt: xxhash.Sum64String(name), state: state{in, "input/" + name + "/"},
 			books: in.books[name], sessions: map[uint64]*stream{},
 		}
+		in.ports[name].origin.port = in.ports[name]
 	}
 	return in.ports[name]
 }
@@ -49,6 +52,9 @@ func (p *Port) Open(options input.StreamOptions) input.Stream {
 	defer p.lock()()
 	window := cmp.Or(options.Window, defaultWindow)
 	s := &stream{port: p, wake: make(chan struct{}, 1), pacer: pacer{window: window, roundTrip: options.RoundTrip, due: never}}
+	if s.device = options.Device; s.device != "" {
+		p.intake.devices.Connect(p.contact(), s.device)
+	}
 	if options.Session != "" {
 		s.session = xxhash.Sum64String(options.Session) ^ p.salt | 1
 		if previous := p.sessions[s.session]; previous != nil {

@@ -19,6 +19,7 @@ var errOversized = fmt.Errorf("the message is larger than %d MiB", input.MaxPayl
 type stream struct {
 	port    *Port
 	session uint64 // 0 for none.
+	device  string // Until the stream ends, if it has one.
 	wake    chan struct{}
 	pacer   pacer
 	closed  bool
@@ -47,11 +48,11 @@ func (s *stream) Submit(m *input.Message) (fault, err error) {
 	}
 
 	g := in.open
-	now, steady, shift := in.clock.Now(in.next + uint64(g.batch.Len()))
-	if shift != 0 {
-		in.stamps.shift(shift)
-	}
+	now, steady := in.now()
+	first := g.batch.Len()
+	s.port.origin.begin(m, now, steady)
 	fault = s.take(m, now)
+	s.port.origin.end(m, first)
 
 	due := never
 	if m.WantsAck {
@@ -86,7 +87,7 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 	}
 
 	first := g.batch.Len()
-	s.message = format.Message{Topic: m.Topic, Payload: m.Payload, Received: now}
+	s.message = format.Message{Topic: m.Topic, Payload: m.Payload, Received: now, Origin: &port.origin}
 	result := in.router.Decode(port.name, &s.message, &g.batch)
 	s.message = format.Message{}
 	switch {
@@ -189,7 +190,10 @@ func (s *stream) Close() {
 }
 
 func (s *stream) end() {
-	s.closed = true
+	if s.device != "" && !s.port.intake.closed { // A device is not offline because the agent stops.
+		s.port.intake.devices.Disconnect(s.port.contact(), s.device)
+	}
+	s.closed, s.device = true, ""
 	if s.port.sessions[s.session] == s {
 		delete(s.port.sessions, s.session)
 	}

@@ -1,6 +1,7 @@
 package presence
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -206,6 +207,9 @@ func TestPagesAndSearches(t *testing.T) {
 	if page.Matching != 5 || page.Counts != (Counts{Total: 30, Online: 15, Offline: 15}) || len(page.Devices) != 2 || page.Devices[1].Name != "Pump-15" {
 		t.Errorf("got %+v", page)
 	}
+	if first := s.List(Query{OfflineFirst: true, Offset: 14, Limit: 2}).Devices; first[0].Name != "Pump-29" || first[1].Name != "Pump-00" {
+		t.Errorf("offline first: %+v", first)
+	}
 	if past := s.List(Query{Offset: 99}); len(past.Devices) > 0 {
 		t.Errorf("past the end: %+v", past)
 	}
@@ -248,7 +252,8 @@ func TestLatestValuesAreTheLastOfEachFieldAndStayWithinTheirRoom(t *testing.T) {
 			got := 0
 			for _, series := range d.Latest {
 				for _, v := range series.Values {
-					if got++; v.Value != want[d.Name][v.Field] {
+					got++
+					if spelled, _ := json.Marshal(want[d.Name][v.Field]); string(v.Value) != string(spelled) {
 						t.Fatalf("%s has %v, want %v", d.Name, v, want[d.Name])
 					}
 				}

@@ -1,6 +1,7 @@
 package presence
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,11 +37,11 @@ type Series struct {
 	Values      []Value           `json:"values"`
 }
 
-// A Value is a float64, int64, uint64, bool, or the first 64 bytes of a string.
+// A Value is a number, a bool, or the first 64 bytes of a string. It is JSON so that no reader rounds an integer.
 type Value struct {
-	Field    string    `json:"field"`
-	Value    any       `json:"value"`
-	Received time.Time `json:"received"`
+	Field    string          `json:"field"`
+	Value    json.RawMessage `json:"value"`
+	Received time.Time       `json:"received"`
 }
 
 // Counts sum up all devices. Silent ones are among the offline.
@@ -61,6 +62,8 @@ type Query struct {
 	State  string `json:"state,omitempty"`
 	Offset int    `json:"offset,omitempty"`
 	Limit  int    `json:"limit,omitempty"`
+	// OfflineFirst puts those before the others.
+	OfflineFirst bool `json:"offline_first,omitempty"`
 	// Values asks for Device.Latest.
 	Values bool `json:"values,omitempty"`
 }
@@ -88,15 +91,23 @@ type Page struct {
 func (t *Table) List(q Query) Page {
 	names, counts := t.names(strings.ToLower(q.State))
 	if search := strings.ToLower(q.Search); search != "" {
-		names = slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(strings.ToLower(name), search) })
+		names = slices.DeleteFunc(names, func(d listed) bool { return !strings.Contains(strings.ToLower(d.name), search) })
 	}
 	page := Page{Counts: counts, Matching: len(names), Devices: []Device{}}
-	slices.Sort(names)
+	slices.SortFunc(names, func(a, b listed) int {
+		switch {
+		case !q.OfflineFirst || a.online == b.online:
+			return strings.Compare(a.name, b.name)
+		case a.online:
+			return 1
+		}
+		return -1
+	})
 	if names = names[min(q.Offset, len(names)):]; q.Limit > 0 {
 		names = names[:min(q.Limit, len(names))]
 	}
-	for _, name := range names {
-		if d, ok := t.describe(name, q.Values); ok {
+	for _, entry := range names {
+		if d, ok := t.describe(entry.name, q.Values); ok {
 			page.Devices = append(page.Devices, d)
 		}
 	}
@@ -109,7 +120,12 @@ func (t *Table) Counts() Counts {
 	return counts
 }
 
-func (t *Table) names(state string) (names []string, counts Counts) {
+type listed struct {
+	name   string
+	online bool
+}
+
+func (t *Table) names(state string) (names []listed, counts Counts) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sweep()
@@ -122,7 +138,7 @@ func (t *Table) names(state string) (names []string, counts Counts) {
 			counts.Silent++
 		}
 		if state == "" || state == "online" && online || state == "offline" && !online || state == "silent" && d.overdue {
-			names = append(names, d.name)
+			names = append(names, listed{d.name, online})
 		}
 	}
 	counts.Total, counts.Offline, counts.Forgotten = len(t.devices), len(t.devices)-counts.Online, t.forgotten
@@ -157,11 +173,13 @@ func (r *reading) describe() Series {
 			continue
 		}
 		v := Value{Field: r.layout.shape.Fields[i].Name, Received: time.Unix(int64(c.received), 0).UTC()}
+		var value any
 		if c.value.Kind() == record.String {
-			v.Value = string(r.text[c.at:][:c.length])
+			value = string(r.text[c.at:][:c.length])
 		} else {
-			v.Value = numbers.Any(c.value)
+			value = numbers.Any(c.value)
 		}
+		v.Value, _ = json.Marshal(value) // A record's floats are finite.
 		s.Values = append(s.Values, v)
 	}
 	return s

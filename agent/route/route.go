@@ -39,7 +39,7 @@ type route struct {
 	decoder  format.Decoder
 	builder  *format.Builder
 	panicked bool
-	// namesDevice says that a level is {device}; device is scratch.
+	// namesDevice says that a level {device} is all that identifies the sender; device is scratch.
 	namesDevice bool
 	device      []byte
 	// formerNames undoes rename.
@@ -96,7 +96,7 @@ func open(options Options, env Env, shared map[string]any) (*route, error) {
 	if options.TopicTag != nil {
 		tagTopic = *options.TopicTag
 	}
-	r := &route{options: options, filter: filter, namesDevice: filter.HasName("device"), tagTopic: tagTopic, decoder: decoder, builder: format.NewBuilder(rules, traits)}
+	r := &route{options: options, filter: filter, namesDevice: traits.Anonymous && filter.HasName("device"), tagTopic: tagTopic, decoder: decoder, builder: format.NewBuilder(rules, traits)}
 	r.formerNames = map[string]string{}
 	for former, name := range options.Rename {
 		r.formerNames[name] = former

@@ -14,6 +14,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/test/servers"
 )
@@ -100,7 +101,7 @@ func readManual(t *testing.T) string {
 
 func TestEveryKeyIsDocumented(t *testing.T) {
 	manual := readManual(t)
-	options := map[string]any{"spool": &config.Spool{}, "admin": &config.Admin{}, "log": &config.Log{}, "route": &route.Options{}, "sink": &drain.Options{}}
+	options := map[string]any{"spool": &config.Spool{}, "admin": &config.Admin{}, "log": &config.Log{}, "presence": &presence.Options{}, "route": &route.Options{}, "sink": &drain.Options{}}
 	for name, newOptions := range catalog().Inputs {
 		options["input "+name] = newOptions()
 	}

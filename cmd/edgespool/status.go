@@ -68,6 +68,7 @@ func printStatus(to io.Writer, s *admin.Status, now time.Time) error {
 		used += fmt.Sprintf(" of %s (%d%%)", byteSize(s.Spool.Cap), 100*s.Spool.Bytes/s.Spool.Cap)
 	}
 	fmt.Fprintf(out, "\nSpool: %s in %s\nDead letters: %s waiting\n", used, printable(s.Spool.Dir), grouped(s.DeadLetters.Waiting))
+	printDeviceSummary(out, &s.Devices, now)
 	printSection(out, "Problems", problems(s, now))
 	printSection(out, "Counted", notes(s))
 	printSection(out, "Hints", s.Hints)

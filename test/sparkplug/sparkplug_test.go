@@ -27,7 +27,7 @@ type edgeNode struct {
 
 func startNode(t *testing.T, args ...string) *edgeNode {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), servers.Program(t, "tahu", "node"), append([]string{"testdata/node.js"}, args...)...)
+	cmd := exec.CommandContext(t.Context(), servers.Client(t, "tahu", "node"), append([]string{"testdata/node.js"}, args...)...)
 	cmd.Stderr = os.Stderr
 	in, _ := cmd.StdinPipe()
 	out, _ := cmd.StdoutPipe()

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/agent/presence"
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+type devicesCommand struct {
+	Search string `arg:"" optional:"" help:"Only devices with this text in their names."`
+	State  string `placeholder:"STATE" help:"Only devices that are online, offline or silent."`
+	Values bool   `help:"Show their latest values."`
+	Offset int    `placeholder:"N" help:"Leave out the first N."`
+	Limit  int    `default:"100" placeholder:"N" help:"Show at most N."`
+	JSON   bool   `help:"Print JSON."`
+	configFlag
+}
+
+func (d *devicesCommand) Run(c *console) error {
+	return d.runJob(c, func(j *job) error {
+		query := presence.Query{Search: d.Search, State: d.State, Values: d.Values, Offset: d.Offset, Limit: d.Limit}
+		page, err := admin.ListDevices.Call(j.ctx, j.client, query)
+		if err != nil {
+			return err
+		}
+		if d.JSON {
+			return printJSON(j.out, page, "  ")
+		}
+		out := bufio.NewWriter(j.out)
+		printDevices(out, page.Counts, page.Devices, time.Now())
+		if next := d.Offset + len(page.Devices); next < page.Matching {
+			fmt.Fprintf(out, "%s more; go on with --offset %d\n", grouped(uint64(page.Matching-next)), next)
+		}
+		for _, device := range page.Devices {
+			printLatest(out, device)
+		}
+		return out.Flush()
+	})
+}
+
+// printDeviceSummary is the part of status.
+func printDeviceSummary(out io.Writer, page *presence.Page, now time.Time) {
+	const most = 10
+	if page.Total == 0 {
+		return
+	}
+	fmt.Fprintln(out)
+	printDevices(out, page.Counts, page.Devices[:min(most, len(page.Devices))], now)
+	if page.Total > most {
+		fmt.Fprintf(out, "%s more; see: edgespool devices\n", grouped(uint64(page.Total-most)))
+	}
+}
+
+func printDevices(out io.Writer, counts presence.Counts, devices []presence.Device, now time.Time) {
+	fmt.Fprintf(out, "Devices: %s online, %s offline\n", grouped(uint64(counts.Online)), grouped(uint64(counts.Offline)))
+	if len(devices) == 0 {
+		return
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "DEVICE\tINPUT\tSTATE\tREASON\tLAST HEARD")
+	for _, d := range devices {
+		state := "offline"
+		if d.Online {
+			state = "online"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s ago\n", printable(d.Name), printable(d.Input), state, strings.ReplaceAll(d.Reason, "_", " "), roughly(now.Sub(d.LastHeard)))
+	}
+	_ = table.Flush() // Flushing out reports it.
+}
+
+func printLatest(out io.Writer, d presence.Device) {
+	for _, series := range d.Latest {
+		var tags []record.Tag
+		for key, value := range series.Tags {
+			tags = append(tags, record.Tag{Key: key, Value: value})
+		}
+		fmt.Fprintf(out, "\n%s: %s\n", printable(d.Name), printable(record.NewSeries(series.Measurement, tags).String()))
+		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+		for _, v := range series.Values {
+			fmt.Fprintf(table, "  %s\t%s\t%s\n", printable(v.Field), printable(string(v.Value)), localTime(v.Received))
+		}
+		_ = table.Flush() // Flushing out reports it.
+	}
+	if d.Partial {
+		fmt.Fprintf(out, "\n%s has more values than presence keeps.\n", printable(d.Name))
+	}
+}
