@@ -100,6 +100,7 @@ func (in *Intake) take() *group {
 		return nil
 	}
 	in.repeats.journal.flush(g.state, in.repeats)
+	in.keys.journal.flush(g.state, in.keys)
 	in.stamps.flush(g.state)
 	in.devices.flush(g.state, false)
 	for _, port := range in.ports {

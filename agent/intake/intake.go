@@ -55,6 +55,7 @@ type Intake struct {
 	ports   map[string]*Port
 	books   map[string]*Books
 	repeats *repeats
+	keys    *keys
 	stamps  *stamps
 	devices *devices
 }
@@ -65,11 +66,12 @@ func New(store *spool.Spool, clk *clock.Clock, routes []route.Options, log *slog
 		spool: store, clock: clk, log: log, kick: make(chan struct{}, 1),
 		open: &group{state: map[string][]byte{}}, committing: &group{},
 		next: store.Next(queue.Data), wakeAt: never,
-		ports: map[string]*Port{}, books: StoredBooks(store), repeats: newRepeats(), stamps: newStamps(),
+		ports: map[string]*Port{}, books: StoredBooks(store), repeats: newRepeats(), keys: newKeys(), stamps: newStamps(),
 	}
 	in.devices = loadDevices(store, clk.Steady)
 	in.room.L = &in.mu
 	in.repeats.journal.load(store, in.repeats)
+	in.keys.journal.load(store, in.keys)
 	in.stamps.journal.load(store, in.stamps)
 	now, steady, _ := clk.Now(in.next)
 	in.stamps.resume(now)

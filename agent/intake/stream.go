@@ -40,7 +40,7 @@ func (s *stream) Submit(m *input.Message) (fault, err error) {
 	if in.closed || s.closed {
 		return nil, input.ErrClosed
 	}
-	if in.full() {
+	if in.full() || m.Urgent && in.stalled != nil {
 		if !m.WantsAck {
 			s.port.count("lost_while_full", 1)
 		}
@@ -61,6 +61,9 @@ func (s *stream) Submit(m *input.Message) (fault, err error) {
 		}
 		s.ids, s.uncommitted = append(s.ids, m.ID), s.uncommitted+1
 		s.pacer.arrived(steady, s.committing+s.uncommitted, s.uncommitted)
+		if m.Urgent {
+			s.pacer.due = steady
+		}
 		due = s.pacer.due
 	}
 	if in.full() {
@@ -79,6 +82,19 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 	if s.session != 0 && in.repeats.seen(s.session, port.salt, m) {
 		books.Repeats++
 		return nil
+	}
+	if m.Key != "" {
+		mark := keyMark(port.salt, m)
+		if in.keys.seen(mark, now, m.KeyLife) {
+			books.Repeats++
+			return nil
+		}
+		defer func() {
+			// The retry of a dead letter must hear no again.
+			if fault == nil {
+				in.keys.note(mark, now)
+			}
+		}()
 	}
 	if len(m.Payload) > input.MaxPayload {
 		books.DeadLetters++
