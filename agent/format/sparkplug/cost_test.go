@@ -2,11 +2,13 @@ package sparkplug
 
 import (
 	"encoding/json"
+	"math/rand/v2"
 	"testing"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/format"
 	jsonformat "github.com/edgespool/edgespool/agent/format/json"
+	"github.com/edgespool/edgespool/agent/format/sparkplug/spb"
 	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/agent/simulate"
 )
@@ -66,4 +68,24 @@ func BenchmarkDecode(b *testing.B) {
 	}
 	b.Run("sparkplug", run(s, messages))
 	b.Run("json", run(plain, asJSON))
+
+	// Most nodes report only what has changed, so no two messages have the same metrics.
+	random := rand.New(rand.NewPCG(1, 2))
+	var changes, changesAsJSON []format.Message
+	for i := range 80 * len(messages) {
+		m := messages[i%len(messages)]
+		whole := spb.Read(m.Payload)
+		some := spb.Message{}
+		for whole.Seek(spb.PayloadMetrics<<3 | spb.Delimited) {
+			if random.IntN(3) == 0 {
+				some = some.Data(spb.PayloadMetrics, whole.Data)
+			}
+		}
+		m.Payload = some
+		changes = append(changes, m)
+		m.Payload, _ = json.Marshal(s.decode(m).fields)
+		changesAsJSON = append(changesAsJSON, m)
+	}
+	b.Run("changes/sparkplug", run(s, changes))
+	b.Run("changes/json", run(plain, changesAsJSON))
 }

@@ -13,7 +13,7 @@ let online = !host;
 function births() {
   client.publishNodeBirth({ metrics: [{ name: "Node Control/Rebirth", type: "Boolean", value: false }] });
   client.publishDeviceBirth("pump", { metrics: [{ name: "Flow", alias: 7, type: "Int16", value: null }] });
-  console.log("born");
+  client.subscribeTopic("nothing", { qos: 0 }, () => console.log("born")); // The answer shows that the broker has them.
 }
 
 function report(n, isHistorical) {
