@@ -17,7 +17,7 @@ LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 PLATFORMS := linux-arm linux-arm64 linux-386 windows-amd64
 CROSS := $(addprefix cross-,$(PLATFORMS))
 
-.PHONY: build run test lint cross $(CROSS) cross-slim clean
+.PHONY: build run test torture lint cross $(CROSS) cross-slim clean
 
 build:
 	$(GO_BUILD) -o bin/edgespool ./cmd/edgespool
@@ -36,6 +36,11 @@ test:
 	@scripts/fetch-servers
 	@go build -o .cache/testreport ./scripts/testreport
 	@.cache/testreport go test -json -count=1 -timeout=30m $(RACE) $(TEST_FLAGS) $(PACKAGES)
+
+# Needs Linux, root, a loop device and strace. Narrow it with, for example: make torture TORTURE_FLAGS='-run Faults/mqtt5 -kills 100 -seed 7'
+torture:
+	@scripts/fetch-servers
+	go test ./test/torture -v -count=1 -timeout=2h -parallel=4 -full -kills=1000 -power-cuts=200 -births=20 -pages=0 -sample=10 $(TORTURE_FLAGS)
 
 lint: $(LINT)
 	$(LINT) run $(PACKAGES)

@@ -1,0 +1,181 @@
+//go:build linux
+
+package torture
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/test/agentproc"
+)
+
+// findings are the broken promises of a run, by kind.
+type findings map[string][]string
+
+const (
+	lost        = "lost"
+	twice       = "stored twice"
+	wrong       = "wrong"
+	wrongLetter = "wrong dead letters"
+	wrongBooks  = "wrong in the status"
+)
+
+func (f findings) add(kind, format string, args ...any) {
+	f[kind] = append(f[kind], fmt.Sprintf(format, args...))
+}
+
+func (f findings) String() string {
+	var text strings.Builder
+	for _, kind := range slices.Sorted(maps.Keys(f)) {
+		fmt.Fprintf(&text, "\n%d %s: %s", len(f[kind]), kind, strings.Join(f[kind][:min(5, len(f[kind]))], "; "))
+	}
+	return text.String()
+}
+
+// audit lets the agent finish, stops it, and holds the databases, the dead letters and the status against the ledger.
+func (r *run) audit() findings {
+	for _, l := range r.offline {
+		l.Restore(r.t)
+	}
+	r.awaitIntake()
+	r.stopFeed()
+	r.await("the agent has acknowledged all that it is owed", func() bool { return r.ledger.count(owed) == 0 })
+	r.stopSender()
+	// What was never acknowledged may still wait for its commit, which a stop makes.
+	r.agent.Stop(r.t)
+	r.agent.Start(r.t)
+	found := r.awaitAgreement()
+	r.agent.Stop(r.t)
+	if stopped := r.agent.Status(r.t); len(found) == 0 {
+		r.auditBooks(found, stopped, stopped.Messages.Decoded, stopped.Messages.DeadLetters, stopped.DeadLetters.Waiting)
+	}
+	return found
+}
+
+// awaitAgreement audits until nothing is amiss or nothing changes. An empty backlog is not the end: the agent may be
+// about to find that a database has forgotten rows.
+func (r *run) awaitAgreement() findings {
+	const settled = 15 * time.Second
+	last, since := "", time.Now()
+	for {
+		found := r.compare(r.agent.WaitDrained(r.t, 0))
+		if text := found.String(); text != last {
+			last, since = text, time.Now()
+		}
+		if len(found) == 0 || time.Since(since) > settled {
+			return found
+		}
+		time.Sleep(2 * time.Second)
+	}
+}
+
+func (r *run) compare(status agentproc.Status) findings {
+	found := findings{}
+	r.ledger.mu.Lock()
+	fates := slices.Clone(r.ledger.fates)
+	r.ledger.mu.Unlock()
+
+	letters, total := r.deadLetters(found)
+	// A message that was not acknowledged may be stored, and is then owed to every sink.
+	stored := map[message]bool{}
+	copies := map[string]map[message]int{}
+	for name, sink := range r.sinks {
+		copies[name] = map[message]int{}
+		for _, row := range sink.rows() {
+			n, _ := row.Values["n"].(float64)
+			m, want := message(n), message(n).fields()
+			want["device"] = m.device()
+			if int(m) >= len(fates) || m.cutOff() || !maps.Equal(row.Values, want) {
+				found.add(wrong, "%s has the row %v", name, row.Values)
+				continue
+			}
+			copies[name][m]++
+			stored[m] = true
+		}
+	}
+	var undecodable uint64
+	for i, fate := range fates {
+		m := message(i)
+		if m.cutOff() {
+			n := letters[letter{m, ""}]
+			if undecodable += uint64(n); n > 1 || n == 0 && fate == acknowledged {
+				found.add(wrongLetter, "%d for message %d", n, m)
+			}
+			continue
+		}
+		due := fate == acknowledged || stored[m]
+		for name := range r.sinks {
+			if n := copies[name][m]; n == 0 && due {
+				found.add(lost, "message %d in %s", m, name)
+			} else if n > 1 {
+				found.add(twice, "message %d in %s", m, name)
+			}
+			if n := letters[letter{m, name}]; m.conflicting() && (due && n != 1 || !due && n != 0) {
+				found.add(wrongLetter, "%d from %s for message %d", n, name, m)
+			}
+		}
+	}
+	r.auditBooks(found, status, uint64(len(stored)), undecodable, total)
+	return found
+}
+
+// A letter is a message that could not be decoded, or whose level a sink refused.
+type letter struct {
+	message message
+	sink    string
+}
+
+// deadLetters counts those that were planted, and reports all others.
+func (r *run) deadLetters(found findings) (planted map[letter]int, total uint64) {
+	planted = map[letter]int{}
+	for line := range strings.Lines(r.agent.Run(r.t, "dlq", "show", "--json")) {
+		total++
+		var shown struct {
+			Topic, Payload, Sink string
+			Record               struct {
+				Fields []struct{ Name, Value string }
+			}
+		}
+		must(r.t, json.Unmarshal([]byte(line), &shown))
+		m, _ := messageIn([]byte(shown.Payload))
+		genuine := m.cutOff() && shown.Payload == string(m.payload()) && shown.Topic == m.topic()
+		if fields := shown.Record.Fields; len(fields) == 1 {
+			n, _ := strconv.Atoi(strings.TrimPrefix(fields[0].Value, "high "))
+			m = message(n)
+			genuine = m.conflicting() && fields[0].Name == "level" && fields[0].Value == m.refusedLevel()
+		}
+		if genuine {
+			planted[letter{m, shown.Sink}]++
+		} else {
+			found.add(wrongLetter, "%s", line)
+		}
+	}
+	return planted, total
+}
+
+func (r *run) auditBooks(found findings, s agentproc.Status, records, undecodable, letters uint64) {
+	expect := func(what string, got, want uint64) {
+		if got != want {
+			found.add(wrongBooks, "%s is %d, not %d", what, got, want)
+		}
+	}
+	expect("decoded", s.Messages.Decoded, records)
+	expect("records", s.Messages.Records, records)
+	expect("dead messages", s.Messages.DeadLetters, undecodable)
+	expect("received", s.Messages.Received, records+undecodable+s.Messages.Repeats)
+	expect("waiting dead letters", s.DeadLetters.Waiting, letters)
+	expect("dropped dead letters", s.DeadLetters.Dropped, 0)
+	expect("reports of damage", uint64(len(s.Spool.Damage)), 0)
+	for name := range r.sinks {
+		sink := s.Sinks[name]
+		expect(name+": taken", sink.Taken, records)
+		expect(name+": delivered and dead", sink.Delivered+sink.DeadLetters, records)
+		expect(name+": waiting", sink.Waiting, 0)
+		expect(name+": dropped", sink.Dropped, 0)
+	}
+}

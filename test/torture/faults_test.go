@@ -1,0 +1,110 @@
+//go:build linux
+
+package torture
+
+import (
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+)
+
+type stores = []func(*testing.T) *store
+
+// smallSpool has segments of some 100 KiB.
+const smallSpool = "2MiB"
+
+type scenario struct {
+	name string
+	setup
+	// share is its part of the crashes.
+	share int
+}
+
+func scenarios() []scenario {
+	influx := stores{influxDB}
+	list := []scenario{
+		{"mqtt5", setup{sender: viaMosquitto("5"), stores: influx, rate: 1000}, 3},
+		{"mqtt3", setup{sender: viaMosquitto("3.1.1"), stores: influx, rate: 300, maxSize: smallSpool}, 3},
+		{"broker", setup{sender: toEmbeddedBroker, stores: influx, rate: 500, maxSize: smallSpool, traced: true}, 3},
+		{"backlog", setup{sender: toEmbeddedBroker, stores: influx, rate: 200, maxSize: "16MiB", traced: true, offline: true}, 3},
+	}
+	if *full {
+		list = append(list, scenario{"iotdb", setup{sender: viaMosquitto("5"), stores: stores{influxDB, ioTDB}, rate: 200, maxSize: "64MiB"}, 2})
+	}
+	return list
+}
+
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	var total totals
+	t.Cleanup(func() { t.Logf("in all: %s", tally(total.counts)) })
+	list, shares, dealt := scenarios(), 0, 0
+	for _, s := range list {
+		shares += s.share
+	}
+	// The runs mostly wait, so all go at once, whatever -parallel says.
+	var runs sync.WaitGroup
+	for _, s := range list {
+		from, to := dealt, dealt+s.share
+		dealt = to
+		part := func(n int) int { return n*to/shares - n*from/shares }
+		runs.Go(func() {
+			t.Run(s.name, func(t *testing.T) {
+				r := newRun(t, s.setup)
+				r.torment(part(*kills), part(*powerCuts))
+				total.add(r.finish())
+			})
+		})
+	}
+	runs.Wait()
+}
+
+// The power goes while the spool is being made, and again at the first acknowledgement.
+func TestFirstStart(t *testing.T) {
+	t.Parallel()
+	for i := range *births {
+		t.Run(strconv.Itoa(i), func(t *testing.T) {
+			r := newRun(t, setup{sender: toEmbeddedBroker, stores: stores{influxDB}, rate: 1000, traced: i%2 == 1})
+			r.awaitSpool()
+			r.pause(10 * time.Millisecond)
+			if i%4 == 3 {
+				r.kill()
+			} else {
+				r.cutPower()
+			}
+			r.awaitIntake()
+			r.cutPower()
+			r.finish()
+		})
+	}
+}
+
+// finish fails the test on any finding, and returns what the run went through.
+func (r *run) finish() map[string]int {
+	if found := r.audit(); len(found) > 0 {
+		r.t.Errorf("the agent broke its promises:%s", found)
+	}
+	status := r.agent.Status(r.t)
+	r.struck["messages acknowledged"] = r.ledger.count(acknowledged)
+	r.struck["repeats recognised"] = int(status.Messages.Repeats)
+	r.struck["dead letters"] = int(status.DeadLetters.Waiting)
+	r.t.Log(tally(r.struck))
+	return r.struck
+}
+
+type totals struct {
+	sync.Mutex
+	counts map[string]int
+}
+
+func (t *totals) add(counts map[string]int) {
+	t.Lock()
+	defer t.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	for name, n := range counts {
+		t.counts[name] += n
+	}
+}

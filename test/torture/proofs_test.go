@@ -1,0 +1,85 @@
+//go:build linux
+
+package torture
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/edgespool/edgespool/test/agentproc"
+)
+
+// A defect is one change to one file of the agent, and the faults under which it must be seen to lose messages.
+type defect struct {
+	name           string
+	file, old, new string
+	setup
+	powerCuts int
+	troubles  []string
+}
+
+var defects = []defect{
+	{
+		name: "acknowledge_before_the_sync", file: "spool/writer.go",
+		old: "w.db.AllocSize = int(step)", new: "w.db.AllocSize, w.db.NoSync = int(step), true",
+		setup: setup{sender: viaMosquitto("5"), stores: stores{influxDB}, rate: 500, offline: true}, powerCuts: 15,
+	},
+	{
+		name: "skip_a_directory_sync", file: "spool/folder.go",
+		old: "f.reached(\"renamed\")\n\treturn syncDir(f.dir)", new: "return nil",
+		setup: setup{sender: toEmbeddedBroker, stores: stores{influxDB}, rate: 500, offline: true, traced: true}, powerCuts: 15,
+	},
+	{
+		name: "free_data_on_a_200", file: "spool/reader.go",
+		old: "tail = q.held(Range{0, p.Claimed}).Without(p.Pending)", new: "tail = nil",
+		setup: setup{sender: viaMosquitto("5"), stores: stores{ioTDB}, rate: 200}, troubles: []string{iotdbKills},
+	},
+}
+
+// The harness is worth something only if it can fail. The short pass just checks that the defects still fit the source.
+func TestHarnessCatchesDefects(t *testing.T) {
+	t.Parallel()
+	var runs sync.WaitGroup
+	for _, d := range defects {
+		runs.Go(func() {
+			t.Run(d.name, func(t *testing.T) {
+				overlay := d.overlay(t)
+				if !*full {
+					return
+				}
+				d.binary = agentproc.Build(t, "-overlay", overlay)
+				r := newRun(t, d.setup)
+				r.keepOnly(d.troubles...)
+				r.torment(0, d.powerCuts)
+				if found := r.audit(); len(found[lost]) == 0 {
+					t.Errorf("no loss was seen after %s%s", tally(r.struck), found)
+				} else {
+					t.Logf("caught, after %d messages and %s:%s", r.ledger.count(acknowledged), tally(r.struck), found)
+				}
+			})
+		})
+	}
+	runs.Wait()
+}
+
+// overlay patches a temporary copy of the file, and returns what tells `go build` to use that.
+func (d *defect) overlay(t *testing.T) string {
+	original, err := filepath.Abs(filepath.Join("..", "..", d.file))
+	must(t, err)
+	source, err := os.ReadFile(original)
+	must(t, err)
+	if n := strings.Count(string(source), d.old); n != 1 {
+		t.Fatalf("%s has %q %d times; fit the defect to today's source", d.file, d.old, n)
+	}
+	dir := t.TempDir()
+	patched, overlay := filepath.Join(dir, "patched.go"), filepath.Join(dir, "overlay.json")
+	must(t, os.WriteFile(patched, []byte(strings.Replace(string(source), d.old, d.new, 1)), 0o600))
+	text, err := json.Marshal(map[string]any{"Replace": map[string]string{original: patched}})
+	must(t, err)
+	must(t, os.WriteFile(overlay, text, 0o600))
+	return overlay
+}

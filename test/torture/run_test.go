@@ -1,0 +1,297 @@
+//go:build linux
+
+package torture
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/link"
+	"github.com/edgespool/edgespool/test/servers"
+)
+
+// A setup is an agent with what is around it.
+type setup struct {
+	sender func(*testing.T, *ledger) *sender
+	stores []func(*testing.T) *store
+	// rate is in messages a second.
+	rate int
+	// maxSize is the spool's, if not the default. A small one makes segments roll, repack and go all the time.
+	maxSize string
+	// traced makes a power cut also undo the changes to folders that were not synced.
+	traced bool
+	// offline keeps the databases out of reach until the end, so that all messages lie in the spool.
+	offline bool
+	// binary replaces the agent.
+	binary string
+}
+
+// A run takes one setup through faults. It is for one goroutine.
+type run struct {
+	t      *testing.T
+	random *rand.Rand
+	ledger ledger
+	sender *sender
+	sinks  map[string]storeSink
+	volume *volume // Nil if this machine has none to give.
+	names  *names  // Nil unless traced.
+	agent  *agentproc.Agent
+	spool  string
+	// offline links are restored for the audit.
+	offline []*link.Link
+
+	// troubles holds those of each part, which has one at a time.
+	troubles [][]trouble
+	struck   map[string]int
+	// stopFeed ends new messages, and stopSender the repeats too.
+	stopFeed, stopSender func()
+}
+
+// newRun returns with messages flowing, and the agent launched.
+func newRun(t *testing.T, s setup) *run {
+	r := &run{
+		t: t, random: rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(t.Name()))))),
+		sinks: map[string]storeSink{}, struck: map[string]int{},
+	}
+	r.sender = s.sender(t, &r.ledger)
+	r.troubles = [][]trouble{r.sender.troubles}
+	if r.sender.link != nil {
+		r.troubles = append(r.troubles, linkTroubles("input", r.sender.link))
+	}
+	for _, start := range s.stores {
+		db := start(t)
+		maps.Copy(r.sinks, db.sinks)
+		if s.offline {
+			db.link.Cut()
+			r.offline = append(r.offline, db.link)
+		} else {
+			r.troubles = append(r.troubles, db.troubles, linkTroubles("sink", db.link))
+		}
+	}
+	r.agent = r.newAgent(s)
+	if r.volume != nil {
+		r.troubles = append(r.troubles, diskTroubles)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("seed %d, after %s%s", *seed, tally(r.struck), r.agent.LogTail())
+		}
+	})
+	if r.sender.subscribes {
+		r.agent.Start(t)
+		r.agent.WaitInputsUp(t)
+	} else {
+		r.agent.Launch(t)
+	}
+	feed := make(chan message)
+	r.stopFeed = background(t, func(ctx context.Context) { r.ledger.feed(ctx, s.rate, feed) })
+	r.stopSender = background(t, func(ctx context.Context) { r.sender.keepSending(ctx, feed) })
+	return r
+}
+
+func (r *run) newAgent(s setup) *agentproc.Agent {
+	root := servers.TempDir(r.t, "disk")
+	var err error
+	if r.volume, err = newVolume(r.t); err != nil {
+		leaveOut(r.t, "power cuts and failing disks", err)
+	} else {
+		root = r.volume.dir
+	}
+	options := agentproc.Options{Binary: s.binary}
+	if s.traced {
+		if r.names, err = traceNames(r.t, root); err != nil {
+			leaveOut(r.t, "the loss of unsynced names", err)
+		} else {
+			options.RunWrapper = r.names.wrapper()
+		}
+	}
+	r.spool = filepath.Join(root, "edgespool", "spool")
+	options.Config = "spool:\n  dir: " + r.spool + "\n"
+	if s.maxSize != "" {
+		options.Config += "  max_size: " + s.maxSize + "\n"
+	}
+	options.Config += "inputs:\n  devices: " + r.sender.input + "\n" + routes + "sinks:\n"
+	for name, sink := range r.sinks {
+		options.Config += "  " + name + ": " + sink.config + "\n"
+	}
+	return agentproc.New(r.t, options)
+}
+
+func background(t *testing.T, job func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var done sync.WaitGroup
+	done.Go(func() { job(ctx) })
+	stop = func() { cancel(); done.Wait() }
+	t.Cleanup(stop)
+	return stop
+}
+
+// torment deals out so many crashes, among troubles that each strike at least once.
+func (r *run) torment(kills, powerCuts int) {
+	crashes := slices.Concat(slices.Repeat([]func(){r.kill}, kills), slices.Repeat([]func(){r.cutPower}, powerCuts))
+	r.random.Shuffle(len(crashes), func(i, j int) { crashes[i], crashes[j] = crashes[j], crashes[i] })
+	deck, firstDeck := r.shuffledTroubles(), true
+	for dealt := 0; len(crashes) > 0 || firstDeck; dealt++ {
+		r.awaitIntake()
+		var hand []card
+		hand, deck = draw(deck, dealt%3)
+
+		var ends []func()
+		for _, c := range hand {
+			r.struck[c.name]++
+			ends = append(ends, c.begin(r))
+		}
+		r.pause(300 * time.Millisecond)
+		// Some troubles pass without a crash, to show that the agent recovers by itself.
+		count := min(len(crashes), r.random.IntN(4))
+		if len(hand) == 0 {
+			count = min(len(crashes), 1+r.random.IntN(max(4, (kills+powerCuts)/16)))
+		} else if hand[0].noCrashes {
+			count = 0
+		}
+		for _, crash := range crashes[:count] {
+			r.awaitMoment(len(hand) == 0)
+			crash()
+		}
+		crashes = crashes[count:]
+		for _, end := range ends {
+			end()
+		}
+		if len(deck) == 0 {
+			deck, firstDeck = r.shuffledTroubles(), false
+		}
+	}
+}
+
+// keepOnly drops all troubles but those named.
+func (r *run) keepOnly(names ...string) {
+	for part, troubles := range r.troubles {
+		r.troubles[part] = slices.DeleteFunc(slices.Clone(troubles), func(t trouble) bool { return !slices.Contains(names, t.name) })
+	}
+}
+
+// A card is a trouble of one part.
+type card struct {
+	trouble
+	part int
+}
+
+func (r *run) shuffledTroubles() (deck []card) {
+	for part, troubles := range r.troubles {
+		for _, t := range troubles {
+			if t.most == 0 || r.struck[t.name] < t.most {
+				deck = append(deck, card{t, part})
+			}
+		}
+	}
+	r.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+	return deck
+}
+
+// draw takes up to n troubles of different parts. One without crashes waits for a failed commit, so it goes first,
+// while messages still come.
+func draw(deck []card, n int) (hand, rest []card) {
+	for _, c := range deck {
+		if len(hand) < n && (len(hand) == 0 || !c.noCrashes && hand[0].part != c.part) {
+			hand = append(hand, c)
+		} else {
+			rest = append(rest, c)
+		}
+	}
+	return hand, rest
+}
+
+// awaitMoment picks the time of a crash: during the start, right after an acknowledgement, or at any time.
+func (r *run) awaitMoment(intakeWorks bool) {
+	switch choice := r.random.IntN(4); {
+	case choice == 0:
+		r.pause(60 * time.Millisecond)
+	case choice == 1 && intakeWorks:
+		r.awaitIntake()
+	default:
+		r.pause(500 * time.Millisecond)
+	}
+}
+
+// pause lets the agent run for a random time.
+func (r *run) pause(longest time.Duration) {
+	time.Sleep(time.Duration(r.random.Int64N(int64(longest))))
+	r.requireRunning()
+}
+
+func (r *run) requireRunning() {
+	if !r.agent.Running() {
+		r.t.Fatalf("the agent ended by itself: %v", r.agent.Wait(r.t))
+	}
+}
+
+func (r *run) await(what string, done func() bool) {
+	for deadline := time.Now().Add(agentproc.Patience); !done(); time.Sleep(time.Millisecond) {
+		r.requireRunning()
+		if time.Now().After(deadline) {
+			r.t.Fatalf("waited in vain until %s; %d messages are owed, and the status is %+v", what, r.ledger.count(owed), r.agent.Status(r.t))
+		}
+	}
+}
+
+// awaitIntake returns once the agent has acknowledged another message.
+func (r *run) awaitIntake() {
+	must(r.t, r.agent.AwaitStarted())
+	before := r.ledger.count(acknowledged)
+	r.await("the agent acknowledges a message", func() bool { return r.ledger.count(acknowledged) > before })
+}
+
+func (r *run) awaitSpool() {
+	r.await("the spool's folder is there", func() bool { _, err := os.Stat(r.spool); return err == nil })
+}
+
+func (r *run) kill() {
+	r.struck["kills"]++
+	r.agent.Kill()
+	if r.names != nil {
+		r.names.follow(r.t)
+	}
+	r.agent.Launch(r.t)
+}
+
+func (r *run) cutPower() {
+	if r.volume == nil && r.names == nil {
+		r.kill()
+		return
+	}
+	r.struck["power cuts"]++
+	// The signal goes first, as no acknowledgement leaves a machine without power. A sync under way is still cut.
+	must(r.t, r.agent.Process().Kill())
+	if r.volume != nil {
+		r.volume.cutPower(r.t)
+	}
+	r.agent.Wait(r.t)
+	if r.volume != nil {
+		r.volume.remount(r.t)
+	}
+	if r.names != nil {
+		r.names.follow(r.t)
+		r.names.forgetUnsynced(r.t)
+	}
+	r.agent.Launch(r.t)
+}
+
+func tally(counts map[string]int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[name], " ", name))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "nothing")
+}

@@ -1,0 +1,81 @@
+//go:build linux
+
+package torture
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/edgespool/edgespool/test/link"
+	"github.com/edgespool/edgespool/test/servers"
+)
+
+// A store is a database that already knows "level" as a float.
+type store struct {
+	// sinks are the agent's sinks for it, by name.
+	sinks map[string]storeSink
+	link  *link.Link
+	// troubles are the ways in which the server fails.
+	troubles []trouble
+}
+
+type storeSink struct {
+	config string
+	// rows have the device among their values.
+	rows func() []servers.Row
+}
+
+func influxDB(t *testing.T) *store {
+	db := servers.StartInfluxDB(t, servers.InfluxDBOptions{Config: map[string][]string{"http": {"log-enabled = false", "max-row-limit = 0"}}})
+	// Types are kept by shard.
+	db.Query(t, "", "CREATE DATABASE site WITH SHARD DURATION 5200w")
+	db.Write(t, "site", measurement+",device=d0 level=0 1500000000000000000")
+	way := link.New(t, db.Addr)
+	return &store{
+		link: way,
+		sinks: map[string]storeSink{"influxdb": {
+			fmt.Sprintf(`{type: influxdb, version: 1, url: "http://%s", database: site}`, way.Addr),
+			func() []servers.Row { return db.Query(t, "site", "SELECT * FROM "+measurement+" WHERE time > 1500000000s") },
+		}},
+		troubles: []trouble{
+			{name: "InfluxDB stops", begin: func(*run) func() { db.Stop(t); return func() { db.Start(t) } }},
+			{name: "InfluxDB kills", begin: func(*run) func() { db.Kill(); return func() { db.Start(t) } }},
+		},
+	}
+}
+
+func ioTDB(t *testing.T) *store {
+	db := servers.StartIoTDB(t, servers.IoTDBOptions{})
+	const tree = "root.tree." + measurement
+	for m := range message(devices) {
+		db.ExecTree(t, fmt.Sprintf("CREATE ALIGNED TIMESERIES %s.%s(level DOUBLE)", tree, m.device()))
+	}
+	db.ExecTable(t, "", "CREATE DATABASE tables")
+	db.ExecTable(t, "tables", "CREATE TABLE "+measurement+" (device STRING TAG, level DOUBLE FIELD)")
+	way := link.New(t, db.Addr)
+	sink := func(model, database string) string {
+		return fmt.Sprintf(`{type: iotdb, url: "iotdb://%s", password: root, model: %s, database: %s}`, way.Addr, model, database)
+	}
+	return &store{
+		link: way,
+		sinks: map[string]storeSink{
+			"tree": {sink("tree", "tree"), func() []servers.Row {
+				rows := db.QueryTree(t, "SELECT * FROM "+tree+".* ALIGN BY DEVICE")
+				for _, row := range rows {
+					row.Values["device"] = strings.TrimPrefix(row.Values["Device"].(string), tree+".")
+					delete(row.Values, "Device")
+				}
+				return rows
+			}},
+			"table": {sink("table", "tables"), func() []servers.Row { return db.QueryTable(t, "tables", "SELECT * FROM "+measurement) }},
+		},
+		// A restart takes many seconds.
+		troubles: []trouble{
+			{name: "IoTDB stops", most: 1, begin: func(*run) func() { db.Stop(t); return func() { db.Start(t) } }},
+			{name: iotdbKills, most: 2, begin: func(*run) func() { db.KillDataNode(); return func() { db.Start(t) } }},
+		},
+	}
+}
+
+const iotdbKills = "IoTDB kills"

@@ -1,0 +1,64 @@
+//go:build linux
+
+package torture
+
+import (
+	"time"
+
+	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/link"
+)
+
+// A trouble is a fault that lasts until it is ended.
+type trouble struct {
+	name  string
+	begin func(*run) (end func())
+	// most limits how often it strikes in a run, unless it is 0.
+	most int
+	// noCrashes says that no agent can start while it lasts.
+	noCrashes bool
+}
+
+func linkTroubles(whose string, l *link.Link) []trouble {
+	restore := func(r *run) func() { return func() { l.Restore(r.t) } }
+	stall := func(r *run) func() {
+		// A stall ends with the late arrival of what was held back, or with its loss.
+		if r.random.IntN(2) == 0 {
+			return l.Resume
+		}
+		return restore(r)
+	}
+	return []trouble{
+		{name: whose + " link cuts", begin: func(r *run) func() { l.Cut(); return restore(r) }},
+		{name: whose + " link stalls", begin: func(r *run) func() { l.StallRequests(); return stall(r) }},
+		{name: whose + " link stalls", begin: func(r *run) func() { l.StallReplies(); return stall(r) }},
+		{name: whose + " link slowdowns", begin: func(r *run) func() { l.Slow(r.t, 40*time.Millisecond, 50); return restore(r) }},
+	}
+}
+
+var diskTroubles = []trouble{
+	{name: "full disks", begin: func(r *run) func() {
+		r.volume.fill(r.t)
+		// Long enough to use up the room that the spool's files still have.
+		r.pause(2 * time.Second)
+		return func() { r.volume.free(r.t) }
+	}},
+	{name: "spells of failing writes", noCrashes: true, begin: func(r *run) func() {
+		r.volume.refuseWrites(r.t, true)
+		r.awaitUnhealthy()
+		return func() { r.volume.refuseWrites(r.t, false) }
+	}},
+	{name: "read-only volumes", noCrashes: true, begin: func(r *run) func() {
+		r.volume.turnReadOnly(r.t)
+		r.awaitUnhealthy()
+		return func() {
+			r.agent.Kill()
+			r.volume.remount(r.t)
+			r.agent.Launch(r.t)
+		}
+	}},
+}
+
+func (r *run) awaitUnhealthy() {
+	r.agent.WaitStatus(r.t, "it reports that it cannot store", func(s agentproc.Status) bool { return s.Spool.Error != "" })
+}
