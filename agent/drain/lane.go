@@ -42,6 +42,9 @@ func newLane(d *Drain, reader spool.ReaderOptions, filter func(record.Series) bo
 	if filter != nil && !l.own {
 		l.takes = func(r *record.Record) bool { return filter(r.Series) }
 	}
+	if takes := l.takes; d.traits.ChangesOnly && l.queue == queue.Alarms {
+		l.takes = func(r *record.Record) bool { return !r.Series.IsAlarmReading() && (takes == nil || takes(r)) }
+	}
 	if overtakes && l.queue == queue.Data {
 		l.advanceFrontier()
 	}

@@ -82,7 +82,8 @@ func (o *Only) Filter() func(record.Series) bool {
 				return false
 			}
 		}
-		return len(o.Measurement) == 0 || format.MatchAny(o.Measurement, series.Measurement())
+		return len(o.Measurement) == 0 || format.MatchAny(o.Measurement, series.Measurement()) ||
+			series.AlarmState() != "" && format.MatchAny(o.Measurement, series.AlarmSubject())
 	}
 }
 

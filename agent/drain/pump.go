@@ -70,6 +70,9 @@ func (p *pump) dispatch(ctx context.Context) (time.Duration, <-chan struct{}) {
 			return p.idle(ctx), p.wake
 		}
 		pause := p.traits.Pause
+		if j.batch.Len() == 0 {
+			pause = 0 // The filter has left nothing to write.
+		}
 		if !j.full {
 			pause = max(pause, linger)
 		}

@@ -22,17 +22,22 @@ type throttle struct {
 	// ceiling is a size that has passed after a larger one was too large. It creeps up, as the cause may go.
 	ceiling  int
 	quickest time.Duration
+	// precious says that writes are few, so each takes all that it can, after an outage most of all.
+	precious bool
 }
 
 func newThrottle(traits sink.Traits) throttle {
 	t := throttle{mostPoints: traits.BatchPoints, mostInFlight: max(traits.InFlight, 1), points: firstPoints, ceiling: math.MaxInt32, quickest: never}
-	if traits.Pause > 0 {
-		t.points = max(t.points, t.mostPoints) // Each write is precious, so it takes all that it can.
-	}
+	t.precious = traits.Pause > 0
 	return t
 }
 
-func (t *throttle) batch() int { return min(t.points, t.mostPoints, t.ceiling) }
+func (t *throttle) batch() int {
+	if t.precious {
+		return min(t.mostPoints, t.ceiling)
+	}
+	return min(t.points, t.mostPoints, t.ceiling)
+}
 
 // inFlight is two at least where the sink allows, so that the link does not idle while an answer travels.
 func (t *throttle) inFlight() int { return min(1+max(t.points/t.batch(), 1), t.mostInFlight) }

@@ -42,6 +42,7 @@ const (
 	tagOrigin      = alarmPrefix + "origin"
 	tagName        = alarmPrefix + "name"
 	tagSeverity    = alarmPrefix + "severity"
+	tagHost        = alarmPrefix + "host"
 	tagMeasurement = alarmPrefix + "measurement"
 	tagField       = alarmPrefix + "field"
 	// clashPrefix goes before a subject's tag that could be mistaken for one of the above.
@@ -55,6 +56,8 @@ type Alarm struct {
 	Origin   string `json:"origin,omitempty"`
 	Name     string `json:"name,omitempty"`
 	Severity string `json:"severity,omitempty"`
+	// Host is the machine that an alert is about.
+	Host string `json:"host,omitempty"`
 	// Subject is the series concerned. The agent's alerts have tags but no measurement.
 	Subject Series `json:"-"`
 	Field   string `json:"field,omitempty"`
@@ -84,7 +87,7 @@ var valueShapes = [kindCount]Shape{
 func (a *Alarm) Series() Series {
 	var tags []Tag
 	for _, tag := range [...]Tag{
-		{tagState, a.State}, {tagOrigin, a.Origin}, {tagName, a.Name}, {tagSeverity, a.Severity},
+		{tagState, a.State}, {tagOrigin, a.Origin}, {tagName, a.Name}, {tagSeverity, a.Severity}, {tagHost, a.Host},
 		{tagMeasurement, a.Subject.Measurement()}, {tagField, a.Field},
 	} {
 		if tag.Value != "" {
@@ -107,6 +110,12 @@ func (s Series) AlarmState() string {
 	}
 	state, _ := s.Tag(tagState)
 	return state
+}
+
+// AlarmSubject returns the measurement that an alarm's series is about.
+func (s Series) AlarmSubject() string {
+	measurement, _ := s.Tag(tagMeasurement)
+	return measurement
 }
 
 // IsAlarmReading reports whether a series holds samples or alarm points, which are not news to people.
@@ -175,7 +184,8 @@ func (b *Batch) Alarm(i int) (a Alarm, ok bool) {
 	var measurement string
 	var tags []Tag
 	own := map[string]*string{
-		tagState: &a.State, tagOrigin: &a.Origin, tagName: &a.Name, tagSeverity: &a.Severity, tagMeasurement: &measurement, tagField: &a.Field,
+		tagState: &a.State, tagOrigin: &a.Origin, tagName: &a.Name, tagSeverity: &a.Severity, tagHost: &a.Host,
+		tagMeasurement: &measurement, tagField: &a.Field,
 	}
 	for key, value := range r.Series.Tags() {
 		if place := own[key]; place != nil {

@@ -11,7 +11,7 @@ func TestAnAlarmComesBackFromItsRecordAndFromJSON(t *testing.T) {
 	at := time.Date(2026, 3, 4, 5, 6, 7, 0, time.UTC)
 	clashing := []Tag{{"rack", "r1"}, {"alarm_state", "forged"}, {"alarm_tag_x", "y"}}
 	for _, want := range []Alarm{
-		{State: Raised, Origin: FromAgent, Name: "damage", Subject: NewSeries("", nil), Time: at},
+		{State: Raised, Origin: FromAgent, Name: "damage", Host: "gw7", Subject: NewSeries("", nil), Time: at},
 		{
 			State: Cleared, Origin: FromRule, Name: "hot", Severity: "warning", Subject: NewSeries("bms", clashing), Field: "t", Value: 0.0,
 			Unit: "°C", When: "outside", Min: new(0.0), Max: new(45.5), Message: "too hot", Time: at, Since: at.Add(-time.Minute),

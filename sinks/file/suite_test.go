@@ -1,11 +1,8 @@
 package file
 
 import (
-	"bytes"
-	"encoding/json"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +18,7 @@ import (
 const ownDirVariable = "EDGESPOOL_TEST_FILE_DIR"
 
 func TestConformance(t *testing.T) {
-	for format, parse := range map[string]func(*testing.T, []byte) []recordtest.Row{"jsonl": parseJSON, "influx": parseInflux} {
+	for format, parse := range map[string]func(*testing.T, []byte) []recordtest.Row{"jsonl": sinktest.ParseJSON, "influx": parseInflux} {
 		t.Run(format, sinktest.Suite{New: func(t *testing.T, mark string) sinktest.Destination {
 			dir := filepath.Join(t.TempDir(), "not", "yet")
 			if own := os.Getenv(ownDirVariable); own != "" {
@@ -42,36 +39,6 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-func parseJSON(t *testing.T, text []byte) []recordtest.Row {
-	var rows []recordtest.Row
-	for line := range bytes.Lines(text) {
-		var r struct {
-			recordtest.Row
-			Time time.Time
-		}
-		decoder := json.NewDecoder(bytes.NewReader(line))
-		if decoder.UseNumber(); decoder.Decode(&r) != nil || decoder.More() {
-			t.Fatalf("not one record: %q", line)
-		}
-		for name, v := range r.Fields {
-			number, ok := v.(json.Number)
-			if !ok {
-				continue
-			}
-			if strings.ContainsAny(string(number), ".e") {
-				r.Fields[name] = must(number.Float64())
-			} else if i, err := number.Int64(); err == nil {
-				r.Fields[name] = i
-			} else {
-				r.Fields[name] = must(strconv.ParseUint(string(number), 10, 64))
-			}
-		}
-		r.Row.Time = r.Time.UnixNano()
-		rows = append(rows, r.Row)
-	}
-	return rows
 }
 
 // parseInflux uses InfluxData's own parser.

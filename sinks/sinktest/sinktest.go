@@ -26,6 +26,8 @@ type Suite struct {
 	TypedFields bool
 	// Networked says that the sink connects through Env.Dial, where the suite cuts and stalls the link.
 	Networked bool
+	// Abridges says that the destination is read by people, and gets long or odd texts in a tamer form.
+	Abridges bool
 	// Precision is the finest time that the destination keeps; 0 means a nanosecond.
 	Precision time.Duration
 	// Width is the number of fields in the wide record; 0 means 1,000.
@@ -58,13 +60,13 @@ func (s Suite) Run(t *testing.T) {
 	}{
 		{"every kind is stored value for value", true, storesEveryKind},
 		{"unsigned values are exact", true, storesUnsigned},
-		{"awkward measurements are kept apart", true, storesAwkwardMeasurements},
-		{"awkward tag keys are kept apart", true, storesAwkwardTagKeys},
-		{"awkward tag values are kept apart", true, storesAwkwardTagValues},
-		{"awkward field names are kept apart", true, storesAwkwardFieldNames},
+		{"awkward measurements are kept apart", !s.Abridges, storesAwkwardMeasurements},
+		{"awkward tag keys are kept apart", !s.Abridges, storesAwkwardTagKeys},
+		{"awkward tag values are kept apart", !s.Abridges, storesAwkwardTagValues},
+		{"awkward field names are kept apart", !s.Abridges, storesAwkwardFieldNames},
 		{"a tag and a field may share a name", true, storesTagAndFieldOfOneName},
-		{"awkward strings are stored", true, storesAwkwardStrings},
-		{"a wide record is stored", true, storesWideRecord},
+		{"awkward strings are stored", !s.Abridges, storesAwkwardStrings},
+		{"a wide record is stored", !s.Abridges, storesWideRecord},
 		{"resending is harmless", true, resendsHarmlessly},
 		{"concurrent writes all land", true, writesConcurrently},
 		{"a type conflict costs only its field", s.TypedFields, singlesOutConflict},

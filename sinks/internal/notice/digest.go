@@ -1,0 +1,186 @@
+package notice
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/sinks/jsonlines"
+)
+
+const (
+	// A digest fits a phone's few screens and, even with every byte escaped in JSON, a robot's 20,000 bytes.
+	mostLines, longestList = 20, 4000
+	longestLine            = 1500
+	longestTemplate        = 1000
+	longestTitle           = 200
+	mostTallies            = 8
+)
+
+// Options are the keys of every sink that writes for people.
+type Options struct {
+	Title    string          `yaml:"title" help:"The first line of each message; {{host}} is this machine's name."`
+	Template string          `yaml:"template" help:"The line for a rule's alarm, with placeholders such as {{value}}."`
+	Pause    option.Duration `yaml:"pause" help:"The least time between two messages. What happens meanwhile goes as one digest."`
+}
+
+// DefaultOptions returns the defaults, with the pause that suits the destination.
+func DefaultOptions(pause time.Duration) Options {
+	return Options{Title: "edgespool on {{host}}", Pause: option.Duration(pause)}
+}
+
+// A Writer makes messages, for one goroutine at a time.
+type Writer struct {
+	// Host is the name of this machine.
+	Host     string
+	title    string
+	template template
+	// saysState is false for a template that would read the same for an alarm and its end.
+	saysState bool
+	records   jsonlines.Encoder
+}
+
+// Writer checks the options; its errors are option.Faults.
+func (o *Options) Writer() (*Writer, error) {
+	var faults []error
+	read := func(key, text string, longest int, only ...string) template {
+		t, err := parse(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")), only...)
+		if len(text) > longest {
+			err = fmt.Errorf("is longer than %d bytes", longest)
+		}
+		if err != nil {
+			faults = append(faults, &option.Fault{Key: key, Err: err})
+		}
+		return t
+	}
+	w := &Writer{template: read("template", o.Template, longestTemplate)}
+	w.Host, _ = os.Hostname() // A message without it is still a message.
+	w.title = read("title", o.Title, longestTitle, "host").fill(&event{host: w.Host})
+	w.saysState = w.template.fill(&event{Alarm: record.Alarm{State: record.Raised}}) != w.template.fill(&event{})
+	return w, errors.Join(faults...)
+}
+
+// A story is what a batch tells of one alarm.
+type story struct {
+	event
+	changes int
+	first   time.Time
+}
+
+// Digest returns the one message for a batch, or "" if it holds no news. It gives each alarm's latest
+// state, the raised and the severe first, and counts by name those that do not fit.
+func (w *Writer) Digest(batch *record.Batch) string {
+	stories, data := w.gather(batch)
+	if len(stories)+len(data) == 0 {
+		return ""
+	}
+	var lines []string
+	if w.title != "" {
+		lines = append(lines, w.title)
+	}
+	if len(stories) > 1 {
+		raised := 0
+		for raised < len(stories) && stories[raised].State == record.Raised {
+			raised++
+		}
+		lines = append(lines, fmt.Sprintf("%d raised, %d cleared", raised, len(stories)-raised))
+	}
+	listed, size, unlisted := 0, 0, map[string]int{}
+	list := func(tally string, spell func() string) {
+		if listed < mostLines && len(unlisted) == 0 {
+			if line := shorten(spell(), longestLine); size+len(line) <= longestList {
+				lines, listed, size = append(lines, line), listed+1, size+len(line)
+				return
+			}
+		}
+		unlisted[tally]++
+	}
+	for _, s := range stories {
+		list(s.Name+" "+s.State, func() string { return w.line(s) })
+	}
+	for _, i := range data {
+		list(batch.Records[i].Series.Measurement(), func() string { return inert(string(w.records.AppendRecord(nil, batch, i)), longestLine) })
+	}
+	if len(unlisted) > 0 {
+		lines = append(lines, fmt.Sprintf("… and %d more: %s", len(stories)+len(data)-listed, tallies(unlisted)))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Tally is a digest that only counts, and so has no word from a device or a template.
+func (w *Writer) Tally(batch *record.Batch) string {
+	stories, data := w.gather(batch)
+	counts := map[string]int{}
+	for _, s := range stories {
+		counts[s.Name+" "+s.State]++
+	}
+	if len(data) > 0 {
+		counts["records"] = len(data)
+	}
+	return strings.TrimSpace(w.title + "\n" + tallies(counts) + "\nThe details were refused here; see: edgespool alarms")
+}
+
+// gather returns the alarms of a batch, and the indices of its data records.
+func (w *Writer) gather(batch *record.Batch) (stories []*story, data []int) {
+	type identity struct {
+		origin, name, field string
+		subject             record.Series
+	}
+	known := map[identity]*story{}
+	for i, r := range batch.Records {
+		if r.Series.IsAlarmReading() {
+			continue
+		}
+		a, ok := batch.Alarm(i)
+		if !ok {
+			data = append(data, i)
+			continue
+		}
+		id := identity{a.Origin, a.Name, a.Field, a.Subject}
+		s := known[id]
+		if s == nil {
+			s = &story{first: a.Time}
+			known[id], stories = s, append(stories, s)
+		}
+		s.event, s.changes = event{a, w.Host}, s.changes+1
+	}
+	slices.SortStableFunc(stories, func(a, b *story) int { return record.CompareAlarms(&a.Alarm, &b.Alarm) })
+	return stories, data
+}
+
+func (w *Writer) line(s *story) string {
+	var line string
+	state := strings.ToUpper(inert(s.State, longestValue))
+	switch {
+	case w.template == nil || s.Origin != record.FromRule:
+		line = state + " " + inert(fmt.Sprintf("%s %s: %s", s.Severity, s.Name, s.Summary()), longestValue+longestTitle) + " (" + spellTime(s.Time) + ")"
+	case w.saysState:
+		line = w.template.fill(&s.event)
+	default:
+		line = state + " " + w.template.fill(&s.event)
+	}
+	if s.changes > 1 {
+		line += fmt.Sprintf(" [%d changes since %s]", s.changes, spellTime(s.first))
+	}
+	return line
+}
+
+// tallies names the largest counts.
+func tallies(counts map[string]int) string {
+	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], strings.Compare(a, b)) })
+	var parts []string
+	for _, name := range names[:min(len(names), mostTallies)] {
+		parts = append(parts, fmt.Sprintf("%s ×%d", inert(name, 80), counts[name]))
+	}
+	if len(names) > mostTallies {
+		parts = append(parts, "others")
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,127 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+// HookOptions are the keys of every sink that posts to one URL, which is itself a secret.
+type HookOptions struct {
+	URL     option.Secret   `yaml:"url" required:"true" help:"The whole address to post to, with any token in it."`
+	TLS     option.TLS      `yaml:"tls" help:"Certificates for an https URL."`
+	Timeout option.Duration `yaml:"timeout" help:"How long one request may take."`
+}
+
+// DefaultHookOptions lack only the URL.
+func DefaultHookOptions() HookOptions { return HookOptions{Timeout: option.Duration(30 * time.Second)} }
+
+// Validate never repeats the URL.
+func (o *HookOptions) Validate() error {
+	u, urlFault := o.parse()
+	_, tlsFault := o.TLS.Client()
+	faults := []error{urlFault, tlsFault}
+	if urlFault == nil && u.Scheme == "http" && o.TLS != (option.TLS{}) {
+		faults = append(faults, option.Faultf("tls", "has no effect on an http URL; use https"))
+	}
+	if o.Timeout <= 0 {
+		faults = append(faults, option.Faultf("timeout", "must be above zero, such as 30s"))
+	}
+	return errors.Join(faults...)
+}
+
+func (o *HookOptions) parse() (*url.URL, error) {
+	text := strings.TrimSpace(string(o.URL))
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return nil, option.Faultf("url", "must be a whole address that starts with https:// or http://")
+	case u.User != nil:
+		return nil, option.Faultf("url", "must not hold an account; a webhook has the keys username and password")
+	case strings.ContainsAny(text, " #"):
+		return nil, option.Faultf("url", "must hold neither a space nor a #; write them as %%20 and %%23")
+	}
+	return u, nil
+}
+
+// A Hook posts to one URL.
+type Hook struct {
+	*Client
+	URL  *url.URL
+	link Link
+}
+
+// Open makes a hook from options that are valid.
+func (o *HookOptions) Open(env sink.Env) (*Hook, error) {
+	u, err := o.parse()
+	if err != nil {
+		return nil, err
+	}
+	h := &Hook{URL: u, link: Link{Timeout: time.Duration(o.Timeout)}}
+	if h.Client, err = NewClient(u.Host, o.TLS, h.link.Timeout, env); err != nil {
+		return nil, err
+	}
+	// An error page may repeat the path and the query, decoded or not. Shorter parts are ordinary words.
+	const shortestToken = 8
+	for part := range strings.FieldsFuncSeq(u.RequestURI(), func(r rune) bool { return strings.ContainsRune("/?&", r) }) {
+		if _, value, named := strings.Cut(part, "="); named && strings.Contains(u.RawQuery, part) {
+			part = value
+		} else if len(part) < shortestToken {
+			continue
+		}
+		asPath, _ := url.PathUnescape(part)
+		asQuery, _ := url.QueryUnescape(part)
+		h.Hide(part, asPath, asQuery)
+	}
+	return h, nil
+}
+
+// Hide adds to the secrets. Blanking a very short text would garble every message, and so reveal it.
+func (h *Hook) Hide(secrets ...string) {
+	for _, secret := range secrets {
+		if len(secret) > 3 {
+			h.Secrets = append(h.Secrets, secret)
+		}
+	}
+}
+
+// Reach asks for the host's front page, since some hooks fire on any request to their own URL.
+func (h *Hook) Reach(ctx context.Context) (*Reply, error) {
+	reply, err := h.Client.Reach(ctx, http.MethodHead, &url.URL{Scheme: h.URL.Scheme, Host: h.URL.Host, Path: "/"}, h.URL)
+	if err == nil {
+		h.link.Reconnected()
+	}
+	return reply, err
+}
+
+// Post sends JSON to u, which is URL with whatever a signature adds. Its results are those of Link.Send.
+func (h *Hook) Post(ctx context.Context, u *url.URL, header http.Header, body []byte, divisible bool) (*Reply, sink.Result) {
+	header.Set("Content-Type", "application/json; charset=utf-8")
+	return h.link.Send(ctx, h.Client, Load{Bytes: len(body), Divisible: divisible}, func(timeout time.Duration) (*Reply, error) {
+		return h.Do(ctx, timeout, http.MethodPost, u, header, body)
+	})
+}
+
+// Failure is the Retry for a reply that confirms nothing. It takes the remedy if the status has no other.
+func (h *Hook) Failure(r *Reply, remedy string) sink.Result {
+	text := h.Quote(r.Status, string(r.Body))
+	if own := h.Remedy(r); own != "" {
+		remedy = own
+	}
+	if remedy != "" {
+		text += "; " + remedy
+	}
+	return sink.Result{Err: errors.New(text), After: r.RetryAfter(time.Now())}
+}
+
+// Close implements that method of sink.Sink.
+func (h *Hook) Close() error {
+	h.CloseIdleConnections()
+	return nil
+}

@@ -1,0 +1,106 @@
+// Package webhook is the sink that posts JSON to any URL: a text for people, and the same for programs.
+package webhook
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/sink"
+	"github.com/edgespool/edgespool/sinks/internal/notice"
+	"github.com/edgespool/edgespool/sinks/internal/web"
+	"github.com/edgespool/edgespool/sinks/jsonlines"
+)
+
+const signatureHeader = "X-Edgespool-Signature"
+
+type webhook struct {
+	*web.Hook
+	traits  sink.Traits
+	writer  *notice.Writer
+	secret  string
+	encoder jsonlines.Encoder
+}
+
+// Open implements sink.Options.
+func (o *Options) Open(env sink.Env) (sink.Sink, error) {
+	writer, err := o.Notice.Writer()
+	if err != nil {
+		return nil, err
+	}
+	hook, err := o.Hook.Open(env)
+	if err != nil {
+		return nil, err
+	}
+	for name, value := range o.header() {
+		hook.Header.Set(name, value)
+		hook.Hide(value, value[strings.LastIndexByte(value, ' ')+1:])
+	}
+	hook.Hide(string(o.Password), trimmed(o.Secret))
+	traits := sink.Traits{BatchPoints: 15_000, InOrder: true, Notices: true, ChangesOnly: !o.Readings, Pause: time.Duration(o.Notice.Pause)}
+	return &webhook{Hook: hook, traits: traits, writer: writer, secret: trimmed(o.Secret)}, nil
+}
+
+func (w *webhook) Traits() sink.Traits { return w.traits }
+
+func (w *webhook) Connect(ctx context.Context) error {
+	_, err := w.Reach(ctx)
+	return err
+}
+
+func (w *webhook) Write(ctx context.Context, batch *record.Batch) sink.Result {
+	if batch.Len() == 0 {
+		return sink.Result{Verdict: sink.Written}
+	}
+	body, header := w.body(batch), http.Header{}
+	if w.secret != "" {
+		mac := hmac.New(sha256.New, []byte(w.secret))
+		mac.Write(body)
+		header.Set(signatureHeader, "sha256="+hex.EncodeToString(mac.Sum(nil)))
+	}
+	reply, result := w.Post(ctx, w.URL, header, body, batch.Len() > 1)
+	if reply == nil {
+		return result
+	}
+	if reply.Status/100 == 2 {
+		return sink.Result{Verdict: sink.Written, Altered: w.encoder.Altered}
+	}
+	switch result = w.Failure(reply, ""); reply.Status {
+	case http.StatusBadRequest, http.StatusUnprocessableEntity:
+		result.Verdict = sink.Suspect
+	case http.StatusRequestEntityTooLarge:
+		result.Verdict = sink.TooLarge
+	case http.StatusUnauthorized, http.StatusForbidden:
+		result = w.Failure(reply, "check url and the credentials")
+	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusGone:
+		result = w.Failure(reply, "check url")
+	}
+	return result
+}
+
+// body gets memory of its own, since net/http may read it even after the reply.
+func (w *webhook) body(batch *record.Batch) []byte {
+	w.encoder.Altered = 0
+	head, _ := json.Marshal(map[string]string{"host": w.writer.Host, "text": w.writer.Digest(batch)}) // Strings always encode.
+	body := head[:len(head)-1]
+	for _, key := range []string{"alarms", "records"} {
+		body = append(append(append(body, `,"`...), key...), `":[`...)
+		for i, r := range batch.Records {
+			if isAlarm := r.Series.AlarmState() != ""; isAlarm != (key == "alarms") {
+				continue
+			}
+			if body[len(body)-1] != '[' {
+				body = append(body, ',')
+			}
+			body = w.encoder.AppendAlarmOrRecord(body, batch, i)
+		}
+		body = append(body, ']')
+	}
+	return append(body, '}')
+}
