@@ -2,13 +2,7 @@
 package script
 
 import (
-	"errors"
-	"io"
-	"os"
 	"time"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/jsonscan"
@@ -31,40 +25,9 @@ type Options struct {
 func NewOptions() format.Options { return &Options{Timeout: option.Duration(script.DefaultTimeout)} }
 
 // Validate implements format.Options.
-func (o *Options) Validate() error {
-	var timeout error
-	if t := time.Duration(o.Timeout); t < 10*time.Millisecond || t > script.MaxTimeout {
-		timeout = option.Faultf("timeout", "must be between 10ms and %v, since other messages wait meanwhile", script.MaxTimeout)
-	}
-	return errors.Join(o.compile(), timeout)
-}
-
-func (o *Options) compile() (err error) {
-	key, source := "script", o.Script
-	switch {
-	case (o.Script == "") == (o.ScriptFile == ""):
-		return option.Faultf(key, "give either script or script_file")
-	case o.ScriptFile != "":
-		key = "script_file"
-		source, err = readSource(string(o.ScriptFile))
-	}
-	if err == nil {
-		o.program, err = script.Compile(source)
-	}
-	if err != nil {
-		return &option.Fault{Key: key, Err: err}
-	}
-	return nil
-}
-
-func readSource(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	source, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), script.MaxSource+1))
-	return string(source), err
+func (o *Options) Validate() (err error) {
+	o.program, err = script.Load(o.Script, o.ScriptFile, time.Duration(o.Timeout))
+	return err
 }
 
 // Open implements format.Options.
