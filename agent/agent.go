@@ -68,6 +68,7 @@ func run(ctx context.Context, cfg *config.Config, host Host) (err error) {
 		return err
 	}
 	in.Presence().Configure(cfg.Presence)
+	in.SetRules(cfg.Rules)
 	drains := map[string]*drain.Drain{}
 	for _, s := range cfg.Sinks {
 		drains[s.Name] = drain.New(s.Name, sinks[s.Name], s.Drain, store, clk, log.With("sink", s.Name))
@@ -87,12 +88,14 @@ func run(ctx context.Context, cfg *config.Config, host Host) (err error) {
 		}
 		parts.Go(func() { opened.Run(serving) })
 	}
-	stopAdmin, err := admin.Start(admin.Agent{Config: cfg, Version: host.Version, Log: log, Spool: store, Clock: clk, Intake: in, Drains: drains, Links: links, Started: time.Now()})
+	running := admin.Agent{Config: cfg, Version: host.Version, Log: log, Spool: store, Clock: clk, Intake: in, Drains: drains, Links: links, Started: time.Now()}
+	stopAdmin, err := admin.Start(running)
 	if err != nil {
 		return err
 	}
 	parts.Go(func() { <-ctx.Done(); stopAdmin() })
 	parts.Go(func() { tend(ctx, clk) })
+	parts.Go(func() { watch(ctx, running) })
 	for name, d := range drains {
 		parts.Go(func() {
 			d.Run(ctx)

@@ -21,6 +21,7 @@ type Status struct {
 	DeadLetters DeadLetterStatus       `json:"dead_letters"`
 	// Devices has the first page, those that are offline before the others.
 	Devices presence.Page `json:"devices"`
+	Alarms  Alarms        `json:"alarms"`
 	Hints   []string      `json:"hints"`
 }
 

@@ -19,6 +19,7 @@ func (a *api) status(struct{}) (Status, error) {
 	s := Status{Running: a.Intake != nil, Version: a.Version, Started: a.Started, Hints: []string{}}
 	a.addInputs(&s)
 	s.Devices = a.presence().List(presence.Query{Limit: DevicePage, OfflineFirst: true})
+	s.Alarms = a.mostUrgentAlarms()
 	stats := a.Spool.Stats()
 	a.addSinks(&s, &stats)
 	s.Spool = SpoolStatus{

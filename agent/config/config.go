@@ -5,12 +5,14 @@
 package config
 
 import (
+	"github.com/edgespool/edgespool/agent/alerts"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/agent/rules"
 	"github.com/edgespool/edgespool/agent/sink"
 )
 
@@ -25,6 +27,8 @@ type Config struct {
 	Inputs   []Input
 	Routes   []route.Options
 	Sinks    []Sink
+	Rules    []rules.Rule
+	Alerts   alerts.Options
 	// Warnings point out what is allowed but can hardly be meant.
 	Warnings []Fault
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Sections are the keys at the top of a file.
-var Sections = []string{"spool", "admin", "log", "presence", "inputs", "routes", "sinks"}
+var Sections = []string{"spool", "admin", "log", "presence", "inputs", "routes", "rules", "alerts", "sinks"}
 
 // Load reads and checks the file at path. Its error is a Faults.
 func Load(path string, catalog Catalog) (*Config, error) {
@@ -37,6 +37,7 @@ func Parse(source, path string, catalog Catalog) (*Config, error) {
 	}
 	l.fillStruct(root.field("log"), slotsOf(&c.Log))
 	c.Presence = l.presence(root.field("presence"))
+	c.Rules, c.Alerts = l.rules(root.field("rules")), l.alerts(root.field("alerts"))
 	l.checkRouteInputs(root.field("routes"), c)
 	if err := l.err(); err != nil {
 		return nil, err

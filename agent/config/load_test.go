@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
+	"github.com/edgespool/edgespool/agent/alerts"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/presence"
@@ -57,6 +58,7 @@ sinks:
 			{"a", "mqtt", &inputOptions{Protocol: "5"}},
 		},
 		Routes:   c.Routes,
+		Alerts:   alerts.DefaultOptions(),
 		Presence: presence.DefaultOptions(),
 		Sinks: []Sink{{"db", "influxdb", &sinkOptions{
 			Login: Login{"true", "1e3"}, URL: "http://db.example:8181", Version: 2, Retries: 10, Scale: -0.5, Gzip: new(false),

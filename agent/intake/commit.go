@@ -75,6 +75,9 @@ func (in *Intake) commit(ctx context.Context, encoder *record.Encoder) error {
 		return nil
 	}
 	blocks := queue.AppendBlocks(nil, encoder, queue.Data, &g.batch, g.oldest, g.newest)
+	if now := time.Now().UnixNano(); g.alarms.Len() > 0 {
+		blocks = queue.AppendBlocks(blocks, encoder, queue.Alarms, &g.alarms, now, now)
+	}
 	change := spool.Change{Blocks: g.letters.AppendBlock(blocks), State: g.state}
 	err := in.spool.Commit(change)
 	if err != nil {
@@ -103,6 +106,9 @@ func (in *Intake) take() *group {
 	in.keys.journal.flush(g.state, in.keys)
 	in.stamps.flush(g.state)
 	in.devices.flush(g.state, false)
+	if in.rules != nil {
+		in.rules.Flush(g.state)
+	}
 	for _, port := range in.ports {
 		if port.dirty {
 			g.state[booksPrefix+port.name], _ = json.Marshal(port.books) // Numbers always encode.
@@ -137,8 +143,9 @@ func (in *Intake) release(g *group) {
 		s.release(now)
 	}
 	g.batch.Reset()
+	g.alarms.Reset()
 	clear(g.streams)
-	*g = group{batch: g.batch, streams: g.streams[:0]}
+	*g = group{batch: g.batch, alarms: g.alarms, streams: g.streams[:0]}
 	in.next = next
 	if in.stalled != nil {
 		in.stalled = nil

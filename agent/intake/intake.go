@@ -16,6 +16,7 @@ import (
 	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/agent/rules"
 	"github.com/edgespool/edgespool/spool"
 )
 
@@ -25,6 +26,7 @@ const groupSize = 2 << 20
 // A group is what one commit holds.
 type group struct {
 	batch   record.Batch
+	alarms  record.Batch
 	letters deadletter.Messages
 	state   map[string][]byte
 	streams []*stream // Those that wait for it.
@@ -58,6 +60,8 @@ type Intake struct {
 	keys    *keys
 	stamps  *stamps
 	devices *devices
+	rules   *rules.Engine // Nil until SetRules.
+	points  record.Memo[point, record.Series]
 }
 
 // New loads the intake's state from the spool.
@@ -104,7 +108,9 @@ func (in *Intake) Live() {
 	in.spool.Live()
 }
 
-func (in *Intake) full() bool { return in.open.batch.Size()+in.open.letters.Size() >= groupSize }
+func (in *Intake) full() bool {
+	return in.open.batch.Size()+in.open.alarms.Size()+in.open.letters.Size() >= groupSize
+}
 
 // touch notes that the open group has something to commit, no later than due.
 func (in *Intake) touch(due time.Duration) {

@@ -21,6 +21,7 @@ type Port struct {
 	books    *Books
 	dirty    bool // The books have changed since the last commit.
 	problem  error
+	reports  int
 	sessions map[uint64]*stream
 }
 
@@ -74,7 +75,15 @@ func (p *Port) Ready(ctx context.Context) error { return p.intake.ready(ctx) }
 // Report implements input.Intake.
 func (p *Port) Report(problem error) {
 	defer p.lock()()
-	p.problem = problem
+	if p.problem, p.reports = problem, p.reports+1; problem == nil {
+		p.reports = 0
+	}
+}
+
+// Reports counts the problems that the input has reported since it was last well.
+func (p *Port) Reports() int {
+	defer p.lock()()
+	return p.reports
 }
 
 // Problem returns what the input last reported.

@@ -141,6 +141,7 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 			port.count(event, 1)
 		}
 	}
+	in.judge(first)
 	return nil
 }
 

@@ -114,6 +114,9 @@ func (t *Table) List(q Query) Page {
 	return page
 }
 
+// Device looks up one device, as of the last List.
+func (t *Table) Device(name string) (Device, bool) { return t.describe(name, false) }
+
 // Counts is List without the devices.
 func (t *Table) Counts() Counts {
 	_, counts := t.names("none")

@@ -22,9 +22,13 @@ import (
 	"github.com/edgespool/edgespool/agent/input/tcp"
 	"github.com/edgespool/edgespool/agent/input/websocket"
 	"github.com/edgespool/edgespool/agent/sink"
+	"github.com/edgespool/edgespool/sinks/dingtalk"
+	"github.com/edgespool/edgespool/sinks/feishu"
 	"github.com/edgespool/edgespool/sinks/file"
 	"github.com/edgespool/edgespool/sinks/influxdb"
 	"github.com/edgespool/edgespool/sinks/iotdb"
+	mqttsink "github.com/edgespool/edgespool/sinks/mqtt"
+	"github.com/edgespool/edgespool/sinks/webhook"
 )
 
 // catalog is the one list of inputs, formats and sinks.
@@ -48,9 +52,13 @@ func catalog() config.Catalog {
 			"value":     value.NewOptions,
 		},
 		Sinks: map[string]func() sink.Options{
+			"dingtalk": dingtalk.NewOptions,
+			"feishu":   feishu.NewOptions,
 			"file":     file.NewOptions,
 			"influxdb": influxdb.NewOptions,
 			"iotdb":    iotdb.NewOptions,
+			"mqtt":     mqttsink.NewOptions,
+			"webhook":  webhook.NewOptions,
 		},
 	})
 }

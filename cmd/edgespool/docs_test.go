@@ -12,10 +12,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/edgespool/edgespool/agent/alerts"
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/agent/rules"
 	"github.com/edgespool/edgespool/test/servers"
 )
 
@@ -102,6 +104,7 @@ func readManual(t *testing.T) string {
 func TestEveryKeyIsDocumented(t *testing.T) {
 	manual := readManual(t)
 	options := map[string]any{"spool": &config.Spool{}, "admin": &config.Admin{}, "log": &config.Log{}, "presence": &presence.Options{}, "route": &route.Options{}, "sink": &drain.Options{}}
+	options["alerts"], options["range rule"], options["script rule"] = &alerts.Options{}, &rules.Range{}, &rules.Script{}
 	for name, newOptions := range catalog().Inputs {
 		options["input "+name] = newOptions()
 	}

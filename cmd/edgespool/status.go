@@ -69,6 +69,7 @@ func printStatus(to io.Writer, s *admin.Status, now time.Time) error {
 	}
 	fmt.Fprintf(out, "\nSpool: %s in %s\nDead letters: %s waiting\n", used, printable(s.Spool.Dir), grouped(s.DeadLetters.Waiting))
 	printDeviceSummary(out, &s.Devices, now)
+	printSection(out, "Alarms", alarmLines(s.Alarms, now))
 	printSection(out, "Problems", problems(s, now))
 	printSection(out, "Counted", notes(s))
 	printSection(out, "Hints", s.Hints)

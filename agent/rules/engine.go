@@ -1,0 +1,222 @@
+// Package rules raises and clears alarms on the records that the intake has just decoded.
+//
+// Names are matched once for each series and shape. After that a calm value costs two comparisons however
+// many rules watch it, and only a signal that is not calm has any state.
+package rules
+
+import (
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/alarm"
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// A rule is what the states of one entry of `rules` share.
+type rule struct {
+	// pattern is what all its alarms have in common.
+	pattern         record.Alarm
+	hold, clearHold time.Duration
+	// A rule has one of these, unless it reports the engine's own trouble.
+	limits *limits
+	script *windowed
+}
+
+// A source is a selector of a rule: a range rule's only one, or a script's signal.
+type source struct {
+	Selector
+	rule   *rule
+	signal int
+}
+
+// An Engine is for one goroutine at a time. Times called now are readings of a steady clock.
+type Engine struct {
+	planner
+	states map[stateKey]*state
+	// stirred counts the range rules' states by series and field. Other values are known to be calm.
+	stirred map[record.Series]map[string]int
+	// used estimates the memory of the states.
+	used, budget int
+	// unsaved has the states that changed since Flush, and obsolete the keys of those that no rule has any more.
+	unsaved  map[stateKey]*state
+	obsolete []string
+	// orphans were raised by rules that are gone, and have yet to be cleared.
+	orphans []record.Alarm
+	// due are the windows that the present record has added to.
+	due []*state
+
+	overflow, failing *rule
+	shapes            record.Shapes
+	now               time.Duration
+	out               *record.Batch
+}
+
+// stateBudget holds some fifteen thousand alarms.
+const stateBudget = 8 << 20
+
+// New goes on from the state that an earlier engine flushed, even one with other rules.
+func New(rules []Rule, stored format.Store, now time.Duration) *Engine {
+	e := &Engine{
+		states: map[stateKey]*state{}, stirred: map[record.Series]map[string]int{}, unsaved: map[stateKey]*state{},
+		budget: stateBudget, now: now, overflow: ownRule("too_many_alarms"), failing: ownRule("rule_failing"),
+	}
+	sources := map[string][]*source{}
+	for _, declared := range rules {
+		own := declared.Options.compile(declared.Name)
+		sources[declared.Name], e.sources = own, append(e.sources, own...)
+	}
+	e.loadWindows(stored, sources)
+	for _, key := range stored.Keys(alarm.RulesPrefix) {
+		kept, ok := alarm.Decode(stored.Load(key))
+		if s := e.stateFor(&kept.Alarm, sources); ok && s != nil {
+			if s.restore(kept, now); !s.raised() && s.changing == 0 {
+				e.unsaved[s.stateKey] = s
+			}
+			continue
+		}
+		if e.obsolete = append(e.obsolete, key); kept.State == record.Raised {
+			e.orphans = append(e.orphans, kept.Alarm)
+		}
+	}
+	return e
+}
+
+// ownRule makes the rule of an alert about the engine. Its trouble must be gone for a while, since it
+// may show with only one device of many.
+func ownRule(name string) *rule {
+	return &rule{pattern: record.Alarm{Origin: record.FromAgent, Name: name, Severity: record.Warning}, clearHold: 15 * time.Minute}
+}
+
+// stateFor returns the state of a stored alarm, or nil if today's rules would not raise it.
+func (e *Engine) stateFor(a *record.Alarm, sources map[string][]*source) *state {
+	if a.Origin == record.FromAgent {
+		name, _ := a.Subject.Tag("rule")
+		switch own := sources[name]; {
+		case a.Name == e.overflow.pattern.Name:
+			return e.add(stateKey{e.overflow, a.Subject, ""})
+		case len(own) > 0 && own[0].rule.script != nil:
+			return e.add(stateKey{e.failing, a.Subject, ""})
+		}
+		return nil
+	}
+	switch own := sources[a.Name]; {
+	case len(own) == 0:
+	case own[0].rule.script != nil:
+		return e.states[stateKey{own[0].rule, a.Subject, a.Field}]
+	case a.When != "" && own[0].takesSeries(a.Subject) && format.MatchAny(own[0].Field, a.Field):
+		return e.add(stateKey{own[0].rule, a.Subject, a.Field})
+	}
+	return nil
+}
+
+// Judge looks at the records of data from first on, and appends to alarms what comes of them.
+func (e *Engine) Judge(data *record.Batch, first int, now time.Duration, alarms *record.Batch) {
+	if len(e.sources) == 0 {
+		return
+	}
+	e.begin(now, alarms)
+	for i := first; i < data.Len(); i++ {
+		r := &data.Records[i]
+		checks := e.plan(r)
+		if len(checks) == 0 {
+			continue
+		}
+		values, stirred := data.Values(i), e.stirred[r.Series]
+		for _, c := range checks {
+			v := number(values[c.index])
+			if c.calm.holds(v) && (stirred == nil || stirred[c.name] == 0) {
+				continue
+			}
+			for _, s := range c.sources {
+				if s.rule.script != nil {
+					e.collect(s, r, v)
+				} else {
+					e.compare(s.rule, r, c.name, v)
+				}
+			}
+		}
+		// Only now, so that a script sees all that one record brings.
+		for _, s := range e.due {
+			e.run(s)
+		}
+		e.due = e.due[:0]
+	}
+}
+
+// begin clears the orphans before anything else, since a changed rule may raise the same alarm anew.
+func (e *Engine) begin(now time.Duration, alarms *record.Batch) {
+	e.now, e.out = now, alarms
+	for _, a := range e.orphans {
+		a.State, a.Value, a.Time, a.Message = record.Cleared, nil, time.Now(), "the rule was removed or no longer applies"
+		alarms.AppendAlarm(&e.shapes, &a)
+	}
+	e.orphans = nil
+}
+
+func number(v record.Value) float64 {
+	switch v.Kind() {
+	case record.Float:
+		return v.Float()
+	case record.Int:
+		return float64(v.Int())
+	}
+	return float64(v.Uint()) // A Bool is 0 or 1.
+}
+
+// Tend does what is due without a sample, as a device may report only changes. Call it about once a
+// second. It reports whether there is anything to flush.
+func (e *Engine) Tend(now time.Duration, alarms *record.Batch) (changed bool) {
+	e.begin(now, alarms)
+	crowded := e.used > e.budget*9/10
+	for _, s := range e.states {
+		if s.stale {
+			e.run(s)
+		}
+		switch silence := now - s.heard; {
+		case s.changing != 0:
+			if now >= s.due {
+				e.flip(s, s.changing+int64(s.hold()))
+			}
+		case !s.raised() && s.windows == nil && silence >= lateFor:
+			e.remove(s)
+		case crowded && silence >= abandonedAfter && s.rule != e.overflow:
+			if s.raised() {
+				s.value, s.note = nil, "nothing was heard for a day, and the room is needed"
+				e.flip(s, time.Now().UnixNano())
+			}
+			e.remove(s)
+		}
+	}
+	if !crowded {
+		e.report(e.overflow, noSubject, "")
+	}
+	return len(e.unsaved)+len(e.obsolete) > 0
+}
+
+// report tells of the engine's own trouble, or with "" that there is none.
+func (e *Engine) report(own *rule, subject record.Series, trouble string) {
+	s := e.states[stateKey{own, subject, ""}]
+	if s == nil && trouble == "" {
+		return
+	} else if s == nil {
+		s = e.add(stateKey{own, subject, ""})
+	}
+	s.note = strings.ToValidUTF8(trouble[:min(len(trouble), longestMessage)], "")
+	e.observe(s, trouble != "", time.Now().UnixNano())
+}
+
+// Flush puts what has changed into the state of the commit that holds the alarms.
+func (e *Engine) Flush(commit map[string][]byte) {
+	// An orphan's key goes with the record that clears it.
+	if len(e.orphans) == 0 {
+		for _, key := range e.obsolete {
+			commit[key] = nil
+		}
+		e.obsolete = nil
+	}
+	for _, s := range e.unsaved {
+		s.save(commit)
+	}
+	clear(e.unsaved)
+}

@@ -1,0 +1,92 @@
+package rules
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// An interval includes its ends.
+type interval struct{ low, high float64 }
+
+var nothing = interval{1, -1}
+
+func (i interval) holds(v float64) bool { return i.low <= v && v <= i.high }
+
+// limits are a range rule's condition.
+type limits struct {
+	// raising is the range, and keeping the range for an alarm that is raised.
+	raising, keeping interval
+	inside, samples  bool
+}
+
+func (o *Range) compile(name string) []*source {
+	low, high := o.limits()
+	inward := o.Hysteresis
+	if o.When == "inside" {
+		inward = -inward
+	}
+	r := o.rule(name)
+	r.pattern.When, r.pattern.Min, r.pattern.Max, r.pattern.Unit = o.When, o.Min, o.Max, o.Unit
+	r.limits = &limits{interval{low, high}, interval{shifted(low, inward), shifted(high, -inward)}, o.When == "inside", o.Record == "samples"}
+	return []*source{{Selector: o.Selector, rule: r}}
+}
+
+// shifted adds as people do, for whom 3.65 - 0.05 is 3.6 and not a hair less.
+func shifted(limit, by float64) float64 {
+	if by == 0 || math.IsInf(limit, 0) {
+		return limit
+	}
+	decimals := max(0, 14-int(math.Floor(math.Log10(max(math.Abs(limit), math.Abs(by))))))
+	sum, _ := strconv.ParseFloat(strconv.FormatFloat(limit+by, 'f', min(decimals, 340), 64), 64)
+	return sum
+}
+
+// calm returns values that do not match: all of them, if they form one interval.
+func (l *limits) calm() interval {
+	switch {
+	case !l.inside:
+		return l.raising
+	case math.IsInf(l.raising.low, 0):
+		return interval{math.Nextafter(l.raising.high, math.Inf(1)), math.Inf(1)}
+	}
+	return interval{math.Inf(-1), math.Nextafter(l.raising.low, math.Inf(-1))}
+}
+
+// compare shows a range rule one value.
+func (e *Engine) compare(r *rule, sample *record.Record, field string, v float64) {
+	l, key := r.limits, stateKey{r, sample.Series, field}
+	matches := l.raising.holds(v) == l.inside
+	s := e.states[key]
+	if s == nil && matches {
+		s = e.admit(key)
+	}
+	if matches && l.samples {
+		e.out.AppendAlarmReading(sampleSeries(key, s), sample.Time, nil, record.FloatValue(v))
+	}
+	if s == nil {
+		return
+	}
+	if s.heard = e.now; s.order.isLate(sample.Time, e.now) {
+		return
+	}
+	if s.raised() {
+		matches = l.keeping.holds(v) == l.inside
+	}
+	s.number, s.value = v, &s.number
+	e.observe(s, matches, sample.Time)
+}
+
+// sampleSeries keeps its result in the state, if there is room for one.
+func sampleSeries(key stateKey, s *state) record.Series {
+	if s != nil && s.samples != "" {
+		return s.samples
+	}
+	a := key.alarm(record.Sampled)
+	series := a.Series()
+	if s != nil {
+		s.samples = series
+	}
+	return series
+}

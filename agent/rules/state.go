@@ -1,0 +1,208 @@
+package rules
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/alarm"
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+const (
+	// lateFor is how long a signal's newest time makes older samples history. If nothing newer has come by
+	// then, it is the device's clock that went back, and the alarm must not stay blind.
+	lateFor = time.Minute
+	// abandonedAfter is the silence after which a state may give way to others.
+	abandonedAfter = 24 * time.Hour
+)
+
+var noSubject = record.NewSeries("", nil)
+
+// An order tells a signal's news from its history, which a device may send in between.
+type order struct {
+	newest int64
+	at     time.Duration
+}
+
+func (o *order) isLate(sampled int64, now time.Duration) bool {
+	if sampled < o.newest && now-o.at < lateFor {
+		return true
+	}
+	*o = order{sampled, now}
+	return false
+}
+
+type stateKey struct {
+	rule    *rule
+	subject record.Series
+	field   string
+}
+
+func (k stateKey) alarm(state string) record.Alarm {
+	a := k.rule.pattern
+	a.State, a.Subject, a.Field = state, k.subject, k.field
+	return a
+}
+
+func (k stateKey) size() int {
+	size := 400 + 2*len(k.subject) + 2*len(k.field)
+	if w := k.rule.script; w != nil {
+		size += len(w.names) * (64 + 16*w.length)
+	}
+	return size
+}
+
+// A state is one rule's view of one signal, or of one set of windows.
+type state struct {
+	stateKey
+	// told is the alarm as it was raised, or nil.
+	told *record.Alarm
+	// changing is the time of the first sample to disagree with that, or 0. The change comes with a sample
+	// that is a hold time later, or at due.
+	changing   int64
+	due, heard time.Duration
+	order      order
+
+	// value points to number, if there is one. With note it goes into the next record.
+	value  *float64
+	number float64
+	note   string
+
+	samples record.Series
+	windows []window
+	// stale says that the script has yet to see the windows as they are.
+	stale bool
+	// id is set once the state has been stored.
+	id string
+	// gone says that the state was removed, stored that the spool has its alarm.
+	gone, stored, windowsChanged, alarmChanged bool
+}
+
+func (s *state) raised() bool { return s.told != nil }
+
+func (s *state) hold() time.Duration {
+	if s.raised() {
+		return s.rule.clearHold
+	}
+	return s.rule.hold
+}
+
+// admit is add within the budget. It returns nil if there is no room.
+func (e *Engine) admit(key stateKey) *state {
+	if e.used+key.size() > e.budget {
+		e.report(e.overflow, noSubject, "so many alarms stand that no more can be raised; narrow the rules")
+		return nil
+	}
+	return e.add(key)
+}
+
+func (e *Engine) add(key stateKey) *state {
+	key.subject = record.Series(strings.Clone(string(key.subject)))
+	s := &state{stateKey: key, heard: e.now}
+	if before := e.unsaved[key]; before != nil {
+		// It takes over what its forerunner had yet to delete.
+		s.stored, s.alarmChanged, e.unsaved[key] = before.stored, true, s
+	}
+	e.states[key], e.used = s, e.used+key.size()
+	if key.rule.script != nil {
+		s.windows = make([]window, len(key.rule.script.names))
+	} else if key.rule.limits != nil {
+		if e.stirred[key.subject] == nil {
+			e.stirred[key.subject] = map[string]int{}
+		}
+		e.stirred[key.subject][key.field]++
+	}
+	return s
+}
+
+func (e *Engine) remove(s *state) {
+	delete(e.states, s.stateKey)
+	e.used -= s.size()
+	if s.gone = true; s.windows != nil {
+		s.windowsChanged, e.unsaved[s.stateKey] = true, s
+	} else if fields := e.stirred[s.subject]; s.rule.limits != nil {
+		if fields[s.field]--; fields[s.field] == 0 {
+			delete(fields, s.field)
+		}
+		if len(fields) == 0 {
+			delete(e.stirred, s.subject)
+		}
+	}
+}
+
+// observe takes a rule's verdict on a sample.
+func (e *Engine) observe(s *state, matches bool, sampled int64) {
+	s.heard = e.now
+	before := s.changing
+	switch {
+	case matches == s.raised():
+		s.changing = 0
+	case s.changing == 0:
+		s.changing, s.due = cmp.Or(sampled, 1), e.now+s.hold()
+	case sampled < s.changing:
+		s.changing = cmp.Or(sampled, 1) // The device's clock went back; due stands.
+	}
+	if s.changing != 0 && max(sampled-s.changing, 0) >= int64(s.hold()) {
+		e.flip(s, sampled)
+	} else if s.changing != before {
+		s.alarmChanged, e.unsaved[s.stateKey] = true, s
+	}
+}
+
+// flip raises or clears.
+func (e *Engine) flip(s *state, at int64) {
+	a := s.alarm(record.Raised)
+	a.Since, a.Message = time.Unix(0, s.changing).UTC(), cmp.Or(s.note, a.Message)
+	if s.raised() {
+		// The severity is the one that was raised, even if the rule has changed, so that the same sinks hear of it.
+		a.State, a.Since, a.Severity, a.Message = record.Cleared, s.told.Since, s.told.Severity, s.note
+	}
+	if a.Time = time.Unix(0, at).UTC(); s.value != nil {
+		a.Value = *s.value
+	}
+	e.out.AppendAlarm(&e.shapes, &a)
+	if s.told = nil; a.State == record.Raised {
+		s.told = &a
+	}
+	s.changing, s.alarmChanged, e.unsaved[s.stateKey] = 0, true, s
+}
+
+func (s *state) save(commit map[string][]byte) {
+	keep := s.raised() || s.changing != 0
+	if !s.windowsChanged && !keep && !s.stored {
+		return // It came and went between two commits.
+	}
+	kept := alarm.Kept{Alarm: s.alarm(""), Changing: s.changing}
+	if s.id == "" {
+		s.id = alarm.ID(&kept.Alarm)
+	}
+	if s.windowsChanged {
+		commit[windowsPrefix+s.id] = s.encodeWindows()
+	}
+	if s.alarmChanged && keep {
+		if s.raised() {
+			kept.Alarm = *s.told
+		} else if s.value != nil {
+			kept.Value = *s.value
+		}
+		commit[alarm.RulesPrefix+s.id] = kept.Encode()
+	} else if !keep && s.stored {
+		commit[alarm.RulesPrefix+s.id] = nil
+	}
+	s.stored, s.windowsChanged, s.alarmChanged = keep, false, false
+}
+
+// restore starts the hold time afresh, but for samples that prove it: nobody knows what happened meanwhile.
+func (s *state) restore(kept alarm.Kept, now time.Duration) {
+	if kept.State == record.Raised {
+		s.told = &kept.Alarm
+		s.order = order{kept.Time.UnixNano(), now}
+	} else if v, ok := kept.Value.(float64); ok {
+		s.number, s.value = v, &s.number
+	}
+	s.changing, s.due, s.stored = kept.Changing, now+s.hold(), true
+	if l := s.rule.limits; l != nil && s.value != nil && l.raising.holds(s.number) != l.inside {
+		s.changing = 0 // The limits have changed, and the value that began the wait is within them.
+	}
+}

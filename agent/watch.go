@@ -1,0 +1,26 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/agent/alerts"
+	"github.com/edgespool/edgespool/agent/drain"
+)
+
+// watch raises the alarms that no message brings, until ctx ends: the agent's own, and those whose hold time is up.
+func watch(ctx context.Context, a admin.Agent) {
+	alerts.New(a.Spool, a.Log).Run(ctx, func() alerts.Facts {
+		a.Intake.TendRules()
+		f := alerts.Facts{Options: a.Config.Alerts, Inputs: map[string]alerts.Input{}, Sinks: map[string]drain.Status{}, Spool: a.Spool.Stats()}
+		for _, declared := range a.Config.Inputs {
+			port := a.Intake.Port(declared.Name)
+			f.Inputs[declared.Name] = alerts.Input{Problem: port.Problem(), Reports: port.Reports()}
+		}
+		for name, d := range a.Drains {
+			f.Sinks[name] = d.Status()
+		}
+		f.Devices = a.Intake.Presence()
+		return f
+	})
+}
