@@ -42,6 +42,11 @@ type pacer struct {
 
 // arrived notes a message. Of the unacknowledged ones, uncommitted have yet to enter a commit.
 func (p *pacer) arrived(now time.Duration, unacked, uncommitted int) {
+	if p.peak == 0 {
+		// A device may connect for each message, and wait for the answer before it sends the next.
+		p.peak, p.lastMessage, p.lastPeak, p.due = unacked, now, now, now
+		return
+	}
 	silence := now - p.lastMessage
 	if p.unackedAtAck > 0 {
 		p.eager = now-p.lastAck <= straightAway+2*p.roundTrip
