@@ -91,13 +91,14 @@ func (s *Spool) commit(change Change) error {
 		return s.fail(err)
 	}
 	s.publish(&change, head, size, time.Since(began))
-	if t.snapshot != nil {
-		_ = s.folder.setMark(s.id, head.id) // An older mark only fails to miss this head.
-	}
 	for _, name := range s.tombstones {
 		_ = s.folder.remove(name) // The next start tries again.
 	}
 	s.tombstones = nil
+	if t.snapshot != nil {
+		_ = s.folder.setMark(s.id, head.id) // An older mark only fails to miss this head.
+		s.freeFinished()
+	}
 	return nil
 }
 

@@ -94,6 +94,8 @@ func (s *Spool) repack(ctx context.Context, now time.Time) (worked bool, err err
 	s.mu.Unlock()
 	s.reading.Unlock()
 	s.folder.reached("repacked")
+	// The catalog learns of the pack first, so that it would be missed. Stats shows a failure.
+	_ = s.commit(Change{})
 	s.freeFinished()
 	return true, nil
 }
@@ -101,7 +103,7 @@ func (s *Spool) repack(ctx context.Context, now time.Time) (worked bool, err err
 // chooseSources returns the spans of one queue that are due, in order, as far as there is room to copy them.
 func (s *Spool) chooseSources(now time.Time) (sources []*span) {
 	bytes, size := s.bytes(), s.room.segmentSize()
-	room, tight := max(s.room.hardLimit()-bytes, 0)*7/8-8*pageSize, bytes > s.room.limit()/2
+	room, tight := max(s.room.hardLimit()-bytes, 0)*7/8-fileOverhead, bytes > s.room.limit()/2
 	resting := func(p *progress) bool { return now.Sub(p.moved) >= restingAfter }
 	for _, name := range slices.Sorted(maps.Keys(s.queues)) {
 		var (
@@ -114,7 +116,7 @@ func (s *Spool) chooseSources(now time.Time) (sources []*span) {
 				continue
 			}
 			if seg.Packed && !seg.Damaged {
-				if seg.size < size {
+				if seg.size < size+fileOverhead {
 					small = seg
 				}
 				continue

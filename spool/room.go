@@ -12,6 +12,8 @@ const (
 	leftToOthers = 256 << 20
 	// leastCap lets a spool work on a volume that others have filled to its last 5 %.
 	leastCap = 16 << 20
+	// fileOverhead is what bbolt's own pages take of any file.
+	fileOverhead = 8 * pageSize
 )
 
 // room is what the spool may take.
@@ -28,7 +30,7 @@ type room struct {
 func (r *room) segmentSize() int64 { return min(max(r.cap/20, minSegment), maxSegment) }
 
 // hardLimit leaves enough to start a head, and to record progress in it.
-func (r *room) hardLimit() int64 { return r.cap - r.snapshot - r.segmentSize()/2 - 8*pageSize }
+func (r *room) hardLimit() int64 { return r.cap - r.snapshot - r.segmentSize()/2 - fileOverhead }
 
 // limit leaves a reserve for urgent changes and for repacking.
 func (r *room) limit() int64 { return r.hardLimit() - 3*r.segmentSize() }
@@ -74,8 +76,8 @@ func (s *Spool) makeRoom(change *Change) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A change that is larger than the cap itself would otherwise wait for ever.
-	fits = fits || s.drained()
+	// A change of about the cap's own size would otherwise wait for ever.
+	fits = fits || need > s.room.limit()/4 && s.drained()
 	if !change.Urgent {
 		s.room.full = !fits
 	}

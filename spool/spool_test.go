@@ -1,0 +1,178 @@
+package spool
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func contentsOf(t *testing.T, dir string) map[string]string {
+	files := map[string]string{}
+	for _, path := range glob(dir, "*") {
+		data, err := os.ReadFile(path)
+		must(t, err)
+		files[filepath.Base(path)] = string(data)
+	}
+	return files
+}
+
+func TestRefusalsAndInspectionChangeNothing(t *testing.T) {
+	dir := scratch(t)
+	if _, err := Inspect(dir, 0); !errors.Is(err, fs.ErrNotExist) || len(glob(dir, "*")) > 0 {
+		t.Fatalf("inspecting an empty folder: %v", err)
+	}
+	s := mustOpen(t, testOptions(dir, 0))
+	must(t, add(s, "data", 3))
+	if _, err := Open(testOptions(dir, 0)); !errors.Is(err, ErrLocked) || !strings.Contains(err.Error(), dir) {
+		t.Errorf("a second writer: %v", err)
+	}
+	if _, err := Inspect(dir, 0); !errors.Is(err, ErrLocked) {
+		t.Errorf("a reader beside the writer: %v", err)
+	}
+	must(t, s.Close())
+
+	before := contentsOf(t, dir)
+	s, err := Inspect(dir, 0)
+	must(t, err)
+	if readable(t, s, "db", "data").Count() != 3 || add(s, "data", 1) == nil {
+		t.Error("an inspected spool must read and not write")
+	}
+	must(t, s.Close())
+	mark := glob(dir, markPrefix+"*")[0]
+	later := strings.Replace(mark, markPrefix+"1", markPrefix+"2", 1)
+	must(t, os.Rename(mark, later))
+	if _, err := Open(testOptions(dir, 0)); !errors.Is(err, ErrNewerFormat) {
+		t.Errorf("a later format: %v", err)
+	}
+	must(t, os.Rename(later, mark))
+	if !maps.Equal(before, contentsOf(t, dir)) {
+		t.Error("the folder has changed")
+	}
+}
+
+func TestAReaderThatLeavesKeepsItsBacklogAndClaimsNoMore(t *testing.T) {
+	dir := scratch(t)
+	s := mustOpen(t, testOptions(dir, 0, ReaderOptions{Name: "old", Queue: "data"}))
+	must(t, add(s, "data", 10))
+	must(t, s.Close())
+	for range 2 {
+		s = mustOpen(t, testOptions(dir, 0))
+		must(t, add(s, "data", 5))
+		must(t, s.Close())
+	}
+	s = mustOpen(t, testOptions(dir, 0))
+	defer s.Close()
+	if got := readable(t, s, "db", "data"); !slices.Equal(got, Ranges{{1, 21}}) {
+		t.Errorf("the new reader has %v", got)
+	}
+	confirmAll(s, "db")
+	s.tidy()
+	if got := readable(t, s, "old", "data"); !slices.Equal(got, Ranges{{1, 11}}) || !s.Stats().Readers["old"].Absent {
+		t.Errorf("the old reader has %v", got)
+	}
+	if s.Forget("db") == nil {
+		t.Error("a reader in use was forgotten")
+	}
+	must(t, s.Forget("old"))
+	if s.tidy(); len(segmentFiles(dir)) != 1 {
+		t.Errorf("%v are left", segmentFiles(dir))
+	}
+}
+
+func TestAStrictChangeNeedsAllItsRecords(t *testing.T) {
+	s := mustOpen(t, testOptions(scratch(t), 0))
+	defer s.Close()
+	must(t, add(s, "data", 4))
+	replay := Change{Blocks: []Block{makeBlock("other", 1, 2)}, Confirm: []Confirmation{{Reader: "db", Done: Ranges{{1, 3}}}}, Strict: true}
+	must(t, s.Commit(replay))
+	if err := s.Commit(replay); !errors.Is(err, ErrNotPending) || s.Next("other") != 3 {
+		t.Errorf("the second time: %v", err)
+	}
+}
+
+func TestAfterAFailedWriteTheSameChangeGoesIn(t *testing.T) {
+	root := scratch(t)
+	dir, away := filepath.Join(root, "spool"), filepath.Join(root, "away")
+	s := mustOpen(t, testOptions(dir, 0))
+	must(t, add(s, "data", 3))
+	must(t, os.Rename(dir, away))
+	for range 3 {
+		if add(s, "data", 2) == nil || s.Stats().Err == nil {
+			t.Fatal("a commit without its folder has succeeded")
+		}
+	}
+	if _, _, err := s.Read("data", Range{1, 4}, nil); err == nil {
+		t.Fatal("a volume that is away must be an error, not a loss")
+	}
+	must(t, os.Rename(away, dir))
+	must(t, add(s, "data", 2))
+	must(t, s.Close())
+	s = mustOpen(t, testOptions(dir, 0))
+	defer s.Close()
+	if got := readable(t, s, "db", "data"); !slices.Equal(got, Ranges{{1, 6}}) || len(s.Stats().Damage) > 0 {
+		t.Errorf("got %v and %v", got, s.Stats().Damage)
+	}
+}
+
+func TestStagedChangesAreSavedAndThenNothingIsWritten(t *testing.T) {
+	dir := scratch(t)
+	synctest.Test(t, func(t *testing.T) {
+		options := testOptions(dir, 0)
+		options.manual = false
+		s := mustOpen(t, options)
+		defer s.Close()
+		must(t, add(s, "data", 3))
+		confirmAll(s, "db")
+		time.Sleep(6 * time.Second)
+		before := contentsOf(t, dir)
+		time.Sleep(10 * time.Minute)
+		if commits := s.Stats().Commits; commits != 2 || !maps.Equal(before, contentsOf(t, dir)) {
+			t.Errorf("%d commits, want 2 and an unchanged folder", commits)
+		}
+	})
+}
+
+func TestWritingReadingAndTidyingAtOnce(t *testing.T) {
+	s := mustOpen(t, testOptions(scratch(t), 1<<20, ReaderOptions{Name: "db", Queue: "data", Tail: 64 << 10}))
+	defer s.Close()
+	const total = 30_000
+	var all sync.WaitGroup
+	done := make(chan struct{})
+	all.Go(func() {
+		for s.Next("data") <= total {
+			if err := add(s, "data", 50); err != nil && !errors.Is(err, ErrFull) {
+				t.Error(err)
+			}
+		}
+	})
+	all.Go(func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(time.Millisecond):
+				s.tidy()
+				if _, err := s.repack(t.Context(), time.Now().Add(time.Hour)); err != nil {
+					t.Error(err)
+				}
+			}
+		}
+	})
+	for s.Stats().Readers["db"].Delivered < total && len(s.Stats().Damage) == 0 {
+		time.Sleep(20 * time.Millisecond)
+		s.Stage(nil, Confirmation{Reader: "db", Done: readable(t, s, "db", "data")})
+	}
+	close(done)
+	all.Wait()
+	if stats := s.Stats(); len(stats.Damage) > 0 || stats.Readers["db"].Counts != (Counts{Taken: total, Delivered: total}) {
+		t.Errorf("got %+v", stats)
+	}
+}
