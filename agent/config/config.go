@@ -18,7 +18,7 @@ import (
 
 // Config is a valid configuration. Its lists are in the file's order and its paths are absolute.
 type Config struct {
-	// File is the absolute path of the file, or empty for the built-in configuration.
+	// File is the absolute path of the file, or empty for the built-in configuration and one from the environment.
 	File     string
 	Spool    Spool
 	Admin    Admin

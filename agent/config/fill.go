@@ -16,6 +16,8 @@ type loader struct {
 	catalog Catalog
 	// dir is where relative paths start.
 	dir string
+	// secrets are the variables of the secrets file.
+	secrets map[string]string
 	// blamed lists the keys that have a fault, so that none is reported again for what follows from it.
 	blamed []string
 }
@@ -127,7 +129,7 @@ func (l *loader) fillSlots(p place, slots []slot) {
 		if _, ok := p.value.get(s.Name); ok {
 			given = l.fill(at, s.field, s.Enum)
 		}
-		if c, ok := p.value.get(s.Name + fileSuffix); ok && isSecret(s.Type) && !isBlank(c.value) {
+		if c, ok := p.value.get(s.Name + fileSuffix); ok && isSecret(s.Type) && !l.isBlank(c.value) {
 			if given {
 				l.fault(p.below(c), "give either %s or %s, not both", s.Name, c.name)
 			} else if given = l.fillFromFile(p.below(c), s.field); !given {
@@ -162,7 +164,7 @@ func (l *loader) anchorDefaults(v reflect.Value) {
 
 // fill sets v from the value at p, and reports whether it did.
 func (l *loader) fill(p place, v reflect.Value, enum []string) bool {
-	if l.full() || isBlank(p.value) {
+	if l.full() || l.isBlank(p.value) {
 		return false
 	}
 	switch kind := v.Kind(); {
@@ -235,7 +237,7 @@ func (l *loader) fillMap(p place, v reflect.Value, enum []string) bool {
 		switch {
 		case c.value.kind == null && isSecret(t.Elem()):
 			l.fault(place{c, p.key}, "an entry has no value; quote any value that holds a comma or starts with #")
-		case isBlank(c.value) && isSecret(t.Elem()):
+		case l.isBlank(c.value) && isSecret(t.Elem()):
 			// Leaving out the only user would let everyone in.
 			l.fault(at, "the variable is empty")
 		case reference.MatchString(name):
@@ -267,6 +269,6 @@ func (l *loader) reportInvalid(p place, err error) {
 		}
 	}
 	if !l.isBlamed(p.key) {
-		l.add(p.line, p.key, "%s", conceal(err.Error(), p.value))
+		l.add(p.line, p.key, "%s", l.conceal(err.Error(), p.value))
 	}
 }

@@ -11,13 +11,17 @@ import (
 // Sections are the keys at the top of a file.
 var Sections = []string{"spool", "admin", "log", "presence", "inputs", "routes", "rules", "alerts", "sinks"}
 
-// Load reads and checks the file at path. Its error is a Faults.
+// Load reads and checks the file at path, with the variables of its SecretsFile. Its error is a Faults.
 func Load(path string, catalog Catalog) (*Config, error) {
-	source, err := readSource(path)
+	l, root, err := openFile(path, catalog)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(source, path, catalog)
+	c, err := l.config(root)
+	if err == nil {
+		c.Warnings = append(c.Warnings, unusedVariables(path, root.value)...)
+	}
+	return c, err
 }
 
 // Parse is Load for a text that stands in for the file at path.
@@ -26,8 +30,12 @@ func Parse(source, path string, catalog Catalog) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return l.config(root)
+}
+
+func (l *loader) config(root place) (*Config, error) {
 	c := &Config{
-		File:   filepath.Join(l.dir, filepath.Base(path)),
+		File:   filepath.Join(l.dir, filepath.Base(l.file)),
 		Spool:  l.spool(root.field("spool")),
 		Admin:  l.admin(root.field("admin")),
 		Log:    Log{Level: "info", Format: "text"},
@@ -48,11 +56,7 @@ func Parse(source, path string, catalog Catalog) (*Config, error) {
 
 // LoadRoutes reads only the routes of a file, and so needs none of its secrets.
 func LoadRoutes(path string, catalog Catalog) ([]route.Options, error) {
-	source, err := readSource(path)
-	if err != nil {
-		return nil, err
-	}
-	l, root, err := open(source, path, catalog)
+	l, root, err := openFile(path, catalog)
 	if err != nil {
 		return nil, err
 	}
@@ -60,12 +64,16 @@ func LoadRoutes(path string, catalog Catalog) ([]route.Options, error) {
 	return routes, l.err()
 }
 
-func readSource(path string) (string, error) {
+func openFile(path string, catalog Catalog) (*loader, place, error) {
 	source, err := readText(path)
 	if err != nil {
-		return "", Faults{{File: path, Cause: fmt.Sprintf("cannot read the configuration: %v", err)}}
+		return nil, place{}, Faults{{File: path, Cause: fmt.Sprintf("cannot read the configuration: %v", err)}}
 	}
-	return source, nil
+	l, root, err := open(source, path, catalog)
+	if err == nil {
+		l.secrets, err = ReadSecrets(SecretsFile(path))
+	}
+	return l, root, err
 }
 
 // open parses a file and checks its top level. It fails only if nothing more can be checked.

@@ -51,7 +51,7 @@ func (l *loader) checkRouteInputs(section place, c *Config) {
 		}
 		c.Routes[i].Inputs = nil
 		for _, item := range inputs.items() {
-			if isBlank(item.value) {
+			if l.isBlank(item.value) {
 				continue
 			}
 			if name, ok := l.choose(item, "input", names); ok {

@@ -19,13 +19,15 @@ import (
 
 const noValue = "no value; give one or remove the key, and quote a value that starts with # or is the word null"
 
+const typographicQuotes = "“”„‘’"
+
 // isBlank reports whether n holds only variables that are empty. Such a value counts as absent, so
 // that ${NAME:-} makes a key optional.
-func isBlank(n *node) bool {
+func (l *loader) isBlank(n *node) bool {
 	if n.kind != scalar || !strings.HasPrefix(n.text, "${") {
 		return false
 	}
-	text, faults := expand(n.text)
+	text, faults := l.expand(n.text)
 	return text == "" && faults == nil
 }
 
@@ -39,11 +41,11 @@ func (l *loader) text(p place) (string, bool) {
 		l.fault(p, "expected a single value; quote one that starts with [ or {")
 		return "", false
 	}
-	if first, _ := utf8.DecodeRuneInString(p.value.text); p.value.bare && strings.ContainsRune("“”„‘’", first) {
+	if first, _ := utf8.DecodeRuneInString(p.value.text); p.value.bare && strings.ContainsRune(typographicQuotes, first) {
 		l.fault(p, `these are typographic quotes; type straight ones (")`)
 		return "", false
 	}
-	text, faults := expand(p.value.text)
+	text, faults := l.expand(p.value.text)
 	for _, err := range faults {
 		l.fault(p, "%v", err)
 	}
@@ -83,7 +85,7 @@ func (l *loader) fillScalar(p place, v reflect.Value, enum []string) bool {
 		return false
 	}
 	if err := l.setScalar(v, text); err != nil {
-		l.fault(p, "%s", conceal(err.Error(), p.value))
+		l.fault(p, "%s", l.conceal(err.Error(), p.value))
 		return false
 	}
 	return true

@@ -22,7 +22,7 @@ func (l *loader) spool(p place) Spool {
 	if s.Dir == "" {
 		l.reportInvalid(p, option.Faultf("dir", "name a folder, or remove the key"))
 	}
-	if size := p.field("max_size"); size.value.kind == scalar && !isBlank(size.value) && s.MaxSize < minSpoolSize {
+	if size := p.field("max_size"); size.value.kind == scalar && !l.isBlank(size.value) && s.MaxSize < minSpoolSize {
 		l.reportInvalid(p, option.Faultf("max_size", "%v is too small; give at least %v, with its unit, or remove the key to use the whole volume", s.MaxSize, minSpoolSize))
 	}
 	return s
@@ -35,9 +35,18 @@ const minSpoolSize option.Size = 1e6
 // find the same spool.
 func defaultSpoolDir(configDir string) option.Path {
 	if configDir == "/etc" || strings.HasPrefix(configDir, "/etc/") {
-		return "/var/lib/edgespool"
+		return option.Path(StateDir())
 	}
 	return option.Path(filepath.Join(configDir, "data", "spool"))
+}
+
+// StateDir is where a Unix service keeps its data.
+func StateDir() string {
+	// On OpenWrt, /var is a link into memory.
+	if target, _ := filepath.EvalSymlinks("/var"); target == "/tmp" {
+		return "/srv/edgespool"
+	}
+	return "/var/lib/edgespool"
 }
 
 func (l *loader) admin(p place) Admin {
@@ -132,7 +141,7 @@ func pick[Options any](l *loader, p place, key string, types map[string]func() O
 		l.fault(at, "this key is required; choose from %s", strings.Join(names, ", "))
 		return "", options
 	}
-	if text, _ := expand(at.value.text); slices.Contains(leftOut, fold(text)) {
+	if text, _ := l.expand(at.value.text); slices.Contains(leftOut, fold(text)) {
 		l.fault(at, "this is a slim build, which leaves out %s; install the full build", fold(text))
 		return "", options
 	}

@@ -27,6 +27,8 @@ const (
 	maxKeys = 20_000
 )
 
+var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // readText reads a file as UTF-8, or as the UTF-16 that its byte-order mark announces. Its errors
 // leave out the path, since a secret may have been written in its place.
 func readText(path string) (string, error) {
@@ -51,7 +53,7 @@ func withoutPath(err error) error {
 
 // parseYAML returns the body of the one document in source: nil if it is empty or has a fault.
 func (r *report) parseYAML(source string) ast.Node {
-	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source)
+	source = newlines.Replace(source)
 	lines := strings.Split(source, "\n")
 	for i, line := range lines {
 		if strings.ContainsRune(line, utf8.RuneError) || strings.ContainsRune(line, 0) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -26,8 +27,16 @@ func maskReferences(source string) string {
 	return reference.ReplaceAllStringFunc(source, masker.Replace)
 }
 
+// lookup finds a variable in the environment, or else in the secrets file.
+func (l *loader) lookup(name string) (value string, set bool) {
+	if value, set = os.LookupEnv(name); !set {
+		value, set = l.secrets[name]
+	}
+	return value, set
+}
+
 // expand replaces the references in the text of one value. What a variable holds is never looked at again.
-func expand(text string) (expanded string, faults []error) {
+func (l *loader) expand(text string) (expanded string, faults []error) {
 	expanded = anyOpening.ReplaceAllStringFunc(text, func(match string) string {
 		switch match {
 		case "$${":
@@ -37,14 +46,15 @@ func expand(text string) (expanded string, faults []error) {
 			return ""
 		}
 		name, fallback, hasFallback := strings.Cut(match[2:len(match)-1], ":-")
-		value, set := os.LookupEnv(name)
+		value, set := l.lookup(name)
 		switch {
 		case strings.Contains(fallback, "${"):
 			faults = append(faults, fmt.Errorf("the default of %s cannot hold another variable", name))
 		case value == "" && hasFallback:
 			return fallback
 		case !set:
-			faults = append(faults, fmt.Errorf("the environment variable %[1]s is not set; set it, or give a default with ${%[1]s:-default}", name))
+			faults = append(faults, fmt.Errorf("the environment variable %[1]s is not set; set it, write it in %[2]s, or give a default with ${%[1]s:-default}",
+				name, filepath.Base(SecretsFile(l.file))))
 		}
 		return value
 	})
@@ -55,12 +65,12 @@ var urlPassword = regexp.MustCompile(`(://[^:/@\s]*:)\S*@`)
 
 // conceal cleans a connector's message about n, which may quote the value: any variable may hold a
 // secret, and so may a URL.
-func conceal(message string, n *node) string {
+func (l *loader) conceal(message string, n *node) string {
 	// A shorter value would match all over the message, and be guessed from the holes.
 	const shortest = 4
 	n.eachScalar(func(text string) {
 		for _, match := range reference.FindAllStringSubmatch(text, -1) {
-			if value := os.Getenv(match[1]); len(value) >= shortest {
+			if value, _ := l.lookup(match[1]); len(value) >= shortest {
 				quoted := fmt.Sprintf("%q", value)
 				name := "${" + match[1] + "}"
 				message = strings.NewReplacer(value, name, quoted[1:len(quoted)-1], name).Replace(message)

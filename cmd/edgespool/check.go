@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"text/tabwriter"
 
@@ -17,10 +18,10 @@ func (checkCommand) Help() string {
 
 func (k checkCommand) Run(c *console) error {
 	path := k.path()
-	if path == "" {
+	if path == "" && !config.InEnvironment() {
 		return misusef("there is no %s here and no %s; name the file with -c", configName, systemConfig())
 	}
-	cfg, err := config.Load(path, catalog())
+	cfg, err := k.load()
 	if err != nil {
 		return err
 	}
@@ -29,7 +30,7 @@ func (k checkCommand) Run(c *console) error {
 		fmt.Fprintln(c.log, warning)
 	}
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s is valid.\n", path)
+	fmt.Fprintf(table, "%s is valid.\n", cmp.Or(path, "The configuration in the environment"))
 	for _, in := range cfg.Inputs {
 		fmt.Fprintf(table, "input\t%s\t%s\n", in.Name, in.Type)
 	}

@@ -43,10 +43,13 @@ func (f configFlag) path() string {
 	return ""
 }
 
-// load reads the configuration or, if there is no file at all, the built-in one.
+// load reads the configuration: the file, or else the environment's, or else the built-in one.
 func (f configFlag) load() (*config.Config, error) {
 	if path := f.path(); path != "" {
 		return config.Load(path, catalog())
+	}
+	if config.InEnvironment() {
+		return config.FromEnvironment(catalog())
 	}
 	cfg, err := config.Parse(builtInConfig, configName, catalog())
 	if err == nil {

@@ -48,7 +48,7 @@ func serve(ctx context.Context, cfg *config.Config, logs io.Writer, ready func(l
 	if limit := memory.Tune(); limit > 0 {
 		log.Info("heeding the control group's memory limit", "limit", option.Size(limit))
 	}
-	if cfg.File == "" {
+	if cfg.File == "" && !config.InEnvironment() {
 		log.Warn("no configuration file found; using the built-in one", "looked_for", configName+", "+systemConfig(), "spool", cfg.Spool.Dir)
 	}
 	for _, warning := range cfg.Warnings {
