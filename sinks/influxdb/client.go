@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/InfluxCommunity/influxdb3-go/v2/influxdb3"
-
 	"github.com/edgespool/edgespool/agent/sink"
 	"github.com/edgespool/edgespool/sinks/internal/web"
 )
@@ -21,7 +19,7 @@ type client struct {
 	*web.Client
 	base, writeURL *url.URL
 	database       string
-	v3             *influxdb3.Client
+	v3             *v3Writer
 }
 
 func newClient(o *Options, env sink.Env) (*client, error) {
@@ -46,12 +44,7 @@ func newClient(o *Options, env sink.Env) (*client, error) {
 		c.writeURL = c.url("api/v2/write", url.Values{"org": {o.Org}, "bucket": {c.database}, "precision": {"ns"}})
 	default:
 		c.writeURL = c.url("api/v3/write_lp", nil)
-		c.v3, err = influxdb3.New(influxdb3.ClientConfig{
-			Host: base.String(), Database: c.database, Organization: o.Org, HTTPClient: c.HTTP,
-			Token: "set by RoundTrip", // The library demands one even for a server without accounts.
-			// Its own gzip stays off, as that makes a compressor for each request.
-			WriteOptions: &influxdb3.WriteOptions{Precision: influxdb3.Nanosecond},
-		})
+		c.v3, err = newV3Writer(c, o)
 	}
 	return c, err
 }
@@ -84,12 +77,14 @@ func (c *client) write(ctx context.Context, body body, timeout time.Duration) (*
 		header.Set("Content-Encoding", "gzip")
 	}
 	if c.v3 != nil {
-		return c.Exchange(ctx, timeout, header, func(ctx context.Context) error {
-			return c.v3.Write(ctx, body.bytes, influxdb3.WithAcceptPartial(!body.allOrNothing))
-		})
+		return c.v3.write(ctx, timeout, header, body)
 	}
+	return c.post(ctx, timeout, c.writeURL, header, body)
+}
+
+func (c *client) post(ctx context.Context, timeout time.Duration, to *url.URL, header http.Header, body body) (*web.Reply, error) {
 	header.Set("Content-Type", "text/plain; charset=utf-8")
-	return c.Do(ctx, timeout, http.MethodPost, c.writeURL, header, body.bytes)
+	return c.Do(ctx, timeout, http.MethodPost, to, header, body.bytes)
 }
 
 func (c *client) createDatabase(ctx context.Context) error {
@@ -108,7 +103,7 @@ func (c *client) createDatabase(ctx context.Context) error {
 
 func (c *client) close() error {
 	if c.v3 != nil {
-		return c.v3.Close()
+		return c.v3.close()
 	}
 	c.CloseIdleConnections()
 	return nil
