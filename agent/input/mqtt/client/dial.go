@@ -63,6 +63,12 @@ func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
 	return conn, nil
 }
 
+// Visit is Dial for a session that ends with its connection, so that the broker queues nothing afterwards.
+func (d Dialer) Visit(ctx context.Context) (*Conn, error) {
+	d.sessionExpiry = 0
+	return d.Dial(ctx)
+}
+
 func (d *Dialer) dial(ctx context.Context, dialect dialect) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()

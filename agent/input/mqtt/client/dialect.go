@@ -174,6 +174,7 @@ func (p v3Packet) WriteTo(w io.Writer) (int64, error) { return 0, p.Write(w) }
 func (mqtt311) connect(h hello) io.WriterTo {
 	return v3Packet{&v3.ConnectPacket{
 		FixedHeader:  v3.FixedHeader{MessageType: v3.Connect},
+		CleanSession: h.sessionExpiry == 0,
 		ProtocolName: "MQTT", ProtocolVersion: 4,
 		ClientIdentifier: h.clientID, Keepalive: uint16(h.keepAlive / time.Second),
 		Username: h.username, UsernameFlag: h.username != "",
