@@ -26,10 +26,16 @@ func Load(path string, catalog Catalog) (*Config, error) {
 
 // Parse is Load for a text that stands in for the file at path.
 func Parse(source, path string, catalog Catalog) (*Config, error) {
+	return ParseWithSecrets(source, path, nil, catalog)
+}
+
+// ParseWithSecrets is Parse with variables that stand in for the secrets file.
+func ParseWithSecrets(source, path string, secrets map[string]string, catalog Catalog) (*Config, error) {
 	l, root, err := open(source, path, catalog)
 	if err != nil {
 		return nil, err
 	}
+	l.secrets = secrets
 	return l.config(root)
 }
 
@@ -38,7 +44,7 @@ func (l *loader) config(root place) (*Config, error) {
 		File:   filepath.Join(l.dir, filepath.Base(l.file)),
 		Spool:  l.spool(root.field("spool")),
 		Admin:  l.admin(root.field("admin")),
-		Log:    Log{Level: "info", Format: "text"},
+		Log:    defaultLog,
 		Inputs: l.inputs(root.field("inputs")),
 		Routes: l.routes(root.field("routes")),
 		Sinks:  l.sinks(root.field("sinks")),

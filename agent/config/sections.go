@@ -16,8 +16,15 @@ import (
 	"github.com/edgespool/edgespool/agent/presence"
 )
 
+var (
+	defaultSpool = Spool{WhenFull: "block"}
+	defaultAdmin = Admin{Listen: "127.0.0.1:8686"}
+	defaultLog   = Log{Level: "info", Format: "text"}
+)
+
 func (l *loader) spool(p place) Spool {
-	s := Spool{Dir: defaultSpoolDir(l.dir), WhenFull: "block"}
+	s := defaultSpool
+	s.Dir = defaultSpoolDir(l.dir)
 	l.fillStruct(p, slotsOf(&s))
 	if s.Dir == "" {
 		l.reportInvalid(p, option.Faultf("dir", "name a folder, or remove the key"))
@@ -50,7 +57,7 @@ func StateDir() string {
 }
 
 func (l *loader) admin(p place) Admin {
-	a := Admin{Listen: "127.0.0.1:8686"}
+	a := defaultAdmin
 	l.fillStruct(p, slotsOf(&a))
 	if isNo(a.Listen) {
 		a.Listen = AdminOff

@@ -1,0 +1,150 @@
+package config
+
+import (
+	"encoding"
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+
+	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/route"
+)
+
+type object = map[string]any
+
+// Schema returns a JSON Schema of the file, for editors. It knows keys, types and choices in their
+// usual spelling; only Load knows whether a file is valid.
+func Schema(catalog Catalog) []byte {
+	section := func(help string, defaults any) object {
+		return with(structSchema(reflect.ValueOf(defaults).Elem()), "description", help)
+	}
+	named := func(help string, entry object) object {
+		return object{"description": help, "type": "object", "minProperties": 1, "propertyNames": object{"pattern": simpleName.String()}, "additionalProperties": entry}
+	}
+	schema := object{
+		"$schema":              "http://json-schema.org/draft-07/schema#",
+		"title":                "edgespool configuration",
+		"type":                 "object",
+		"required":             []string{"inputs", "routes", "sinks"},
+		"patternProperties":    object{`^(x-|\$schema$)`: true},
+		"additionalProperties": false,
+		"properties": object{
+			"spool":  section("Where records wait, and how much room they get.", new(defaultSpool)),
+			"admin":  section("The listener for status and metrics.", new(defaultAdmin)),
+			"log":    section("What is logged, and how.", new(defaultLog)),
+			"inputs": named("Where messages come from, by a name of your choice.", choiceSchema("type", catalog.Inputs, &struct{}{})),
+			"routes": with(listSchema(ref("route")), "description", "How messages are decoded. The first route that matches takes a message."),
+			"sinks":  named("Where records go, by a name of your choice. The name owns the backlog.", choiceSchema("type", catalog.Sinks, new(drain.DefaultOptions()))),
+		},
+		"definitions": object{
+			"route":    choiceSchema("format", catalog.Formats, &route.Options{}),
+			"text":     object{"type": []string{"string", "number", "boolean"}},
+			"variable": object{"type": "string", "pattern": `\$\{`},
+		},
+	}
+	text, _ := json.MarshalIndent(schema, "", "  ") // It holds only maps, lists and plain values.
+	return append(text, '\n')
+}
+
+func ref(name string) object { return object{"$ref": "#/definitions/" + name} }
+
+func anyOf(schemas ...object) object { return object{"anyOf": schemas} }
+
+func with(schema object, key string, value any) object {
+	schema[key] = value
+	return schema
+}
+
+func listSchema(item object) object { return anyOf(object{"type": "array", "items": item}, item) }
+
+// choiceSchema describes a mapping in which one key picks the others, beside those that all types share.
+func choiceSchema[Options any](key string, types map[string]func() Options, shared any) object {
+	schema, names := structSchema(reflect.ValueOf(shared).Elem()), slices.Sorted(maps.Keys(types))
+	delete(schema, "additionalProperties")
+	common := schema["properties"].(object)
+	common[key] = with(enumSchema(names), "description", "The "+key+", which decides what other keys there are.")
+	cases, _ := schema["allOf"].([]object)
+	cases = append(cases, object{"required": []string{key}})
+	for _, name := range names {
+		own := structSchema(reflect.ValueOf(types[name]()).Elem())
+		for key := range common {
+			own["properties"].(object)[key] = true
+		}
+		cases = append(cases, object{"if": object{"properties": object{key: object{"const": name}}, "required": []string{key}}, "then": own})
+	}
+	return with(schema, "allOf", cases)
+}
+
+// structSchema takes the defaults from v.
+func structSchema(v reflect.Value) object {
+	properties := object{}
+	schema := object{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}
+	var required []object
+	for _, key := range Keys(v.Type()) {
+		field := v.FieldByIndex(key.index)
+		property := with(valueSchema(field, key.Enum), "description", key.Help)
+		if value := defaultOf(field); value != nil {
+			property["default"] = value
+		}
+		properties[key.Name] = property
+		need := object{"required": []string{key.Name}}
+		if isSecret(key.Type) {
+			properties[key.Name+fileSuffix] = object{"type": "string", "description": "A file that holds the value of " + key.Name + "."}
+			need = anyOf(need, object{"required": []string{key.Name + fileSuffix}})
+		}
+		if key.Required {
+			required = append(required, need)
+		}
+	}
+	if required != nil {
+		schema["allOf"] = required
+	}
+	return schema
+}
+
+func valueSchema(v reflect.Value, enum []string) object {
+	element := func() object { return valueSchema(reflect.Zero(v.Type().Elem()), enum) }
+	switch kind := v.Kind(); {
+	case isText(v.Type()) && enum == nil:
+	case kind == reflect.Pointer:
+		return element()
+	case kind == reflect.Slice:
+		return listSchema(element())
+	case kind == reflect.Map:
+		return object{"type": []string{"object", "null"}, "additionalProperties": element()}
+	case enum != nil:
+		return enumSchema(enum)
+	case kind == reflect.Struct:
+		return structSchema(v)
+	case kind == reflect.Bool:
+		return anyOf(object{"type": "boolean"}, object{"enum": []string{"yes", "no", "on", "off"}}, ref("variable"))
+	case v.CanInt() || v.CanUint():
+		return anyOf(object{"type": "integer"}, ref("variable"))
+	case v.CanFloat():
+		return anyOf(object{"type": "number"}, ref("variable"))
+	}
+	// Beside a $ref, a description would be ignored.
+	return object{"allOf": []object{ref("text")}}
+}
+
+// enumSchema takes a number with or without quotes.
+func enumSchema(choices []string) object {
+	var values []any
+	for _, choice := range choices {
+		if n, err := strconv.Atoi(choice); err == nil {
+			values = append(values, n)
+		}
+		values = append(values, choice)
+	}
+	return anyOf(object{"enum": values}, ref("variable"))
+}
+
+func defaultOf(v reflect.Value) any {
+	_, isMarshaler := v.Interface().(encoding.TextMarshaler)
+	if v.IsZero() || v.Kind() == reflect.Struct && !isMarshaler {
+		return nil
+	}
+	return v.Interface()
+}
