@@ -56,7 +56,7 @@ func Start(a Agent) (stop func(), err error) {
 		c := control{Address: listener.Addr().String(), Token: rand.Text(), Proof: rand.Text()}
 		withdraw := c.publish(ctx, string(a.Config.Spool.Dir), a.Log)
 		running.Go(withdraw)
-		running.Go(func() { serve(ctx, listener, c.guard(handler), a.Log) })
+		running.Go(func() { serve(ctx, listener, c.guard(answerPing(handler, a.Intake)), a.Log) })
 	}
 	if settings.Listen != config.AdminOff {
 		if listener, err := net.Listen("tcp", settings.Listen); err != nil {

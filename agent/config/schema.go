@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/route"
 )
 
@@ -31,12 +32,13 @@ func Schema(catalog Catalog) []byte {
 		"patternProperties":    object{`^(x-|\$schema$)`: true},
 		"additionalProperties": false,
 		"properties": object{
-			"spool":  section("Where records wait, and how much room they get.", new(defaultSpool)),
-			"admin":  section("The listener for status and metrics.", new(defaultAdmin)),
-			"log":    section("What is logged, and how.", new(defaultLog)),
-			"inputs": named("Where messages come from, by a name of your choice.", choiceSchema("type", catalog.Inputs, &struct{}{})),
-			"routes": with(listSchema(ref("route")), "description", "How messages are decoded. The first route that matches takes a message."),
-			"sinks":  named("Where records go, by a name of your choice. The name owns the backlog.", choiceSchema("type", catalog.Sinks, new(drain.DefaultOptions()))),
+			"spool":    section("Where records wait, and how much room they get.", new(defaultSpool)),
+			"admin":    section("The listener for status and metrics.", new(defaultAdmin)),
+			"log":      section("What is logged, and how.", new(defaultLog)),
+			"presence": section("When a silent device counts as offline.", new(presence.DefaultOptions())),
+			"inputs":   named("Where messages come from, by a name of your choice.", choiceSchema("type", catalog.Inputs, &struct{}{})),
+			"routes":   with(listSchema(ref("route")), "description", "How messages are decoded. The first route that matches takes a message."),
+			"sinks":    named("Where records go, by a name of your choice. The name owns the backlog.", choiceSchema("type", catalog.Sinks, new(drain.DefaultOptions()))),
 		},
 		"definitions": object{
 			"route":    choiceSchema("format", catalog.Formats, &route.Options{}),

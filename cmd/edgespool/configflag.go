@@ -6,11 +6,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/packaging/service"
 )
 
 const configName = "edgespool.yaml"
@@ -20,12 +19,7 @@ type configFlag struct {
 	Config string `short:"c" placeholder:"FILE" help:"Configuration file; by default $$EDGESPOOL_CONFIG, then ./edgespool.yaml, then ${system_config}."`
 }
 
-func systemConfig() string {
-	if runtime.GOOS == "windows" {
-		return filepath.Join(cmp.Or(os.Getenv("ProgramData"), `C:\ProgramData`), "edgespool", configName)
-	}
-	return "/etc/edgespool/" + configName
-}
+func systemConfig() string { return service.ConfigFile() }
 
 // path returns the file to read, or "" if none is named and none is in the usual places.
 func (f configFlag) path() string {

@@ -69,6 +69,9 @@ func TestEveryPublishedConfigurationIsValid(t *testing.T) {
 			if len(cfg.Warnings) > 0 {
 				t.Error(config.Faults(cfg.Warnings))
 			}
+			if err := validateBySchema(t, source); err != nil {
+				t.Errorf("an editor would object: %v", err)
+			}
 		})
 	}
 }

@@ -31,6 +31,13 @@ type commands struct {
 	Simulate simulateCommand `cmd:"" help:"Publish the messages of simulated devices to a broker."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 
+	Init       initCommand       `cmd:"" help:"Write a first configuration, from flags or a few questions."`
+	Service    serviceCommand    `cmd:"" help:"Install and control the system service."`
+	Health     healthCommand     `cmd:"" help:"Exit with 0 if the agent is running and not stuck."`
+	Schema     schemaCommand     `cmd:"" help:"Print the configuration's JSON Schema, for editors."`
+	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`
+	Manual     manualCommand     `cmd:"" hidden:"" help:"Print the manual page."`
+
 	VersionFlag kong.VersionFlag `name:"version" hidden:""`
 }
 

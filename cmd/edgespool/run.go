@@ -11,6 +11,7 @@ import (
 	"github.com/edgespool/edgespool/agent/logging"
 	"github.com/edgespool/edgespool/agent/memory"
 	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/packaging/service"
 )
 
 type runCommand struct {
@@ -18,7 +19,7 @@ type runCommand struct {
 }
 
 func (runCommand) Help() string {
-	return "With no configuration file at all, it runs a broker on 127.0.0.1:1883 and writes the records to files under ./data. " +
+	return "With no configuration at all, it runs a broker on 127.0.0.1:1883 and writes the records to files under ./data. " +
 		"SIGTERM or Ctrl-C stops it within five seconds, with all that it acknowledged on disk."
 }
 
@@ -29,7 +30,7 @@ func (r runCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	return serve(ctx, cfg, c.log, func(func()) {})
+	return serve(ctx, cfg, c.log, func(live func()) { service.NotifySystemd(ctx, live) })
 }
 
 // serve is the one start-up path, for a console and a service alike. It calls ready once the agent
