@@ -1,8 +1,11 @@
 SHELL := bash
 .SHELLFLAGS := -eo pipefail -c
 
+# With the same flags everywhere, every step finds the others' packages in Go's cache.
+export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
+
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+GO_BUILD = CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)'
 
 # Narrow a run with, for example: make test PACKAGES=./spool/... TEST_FLAGS='-run Crash'
 PACKAGES ?= ./...
@@ -14,10 +17,14 @@ RACE ?= $(if $(filter 1/amd64 1/arm64,$(shell go env CGO_ENABLED)/$(shell go env
 LINT_VERSION := v2.15.0
 LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-PLATFORMS := linux-arm linux-arm64 linux-386 windows-amd64
-CROSS := $(addprefix cross-,$(PLATFORMS))
+NFPM_VERSION := v2.48.0
+NFPM := .cache/nfpm-$(NFPM_VERSION)/nfpm
 
-.PHONY: build run test torture lint cross $(CROSS) cross-slim clean
+PLATFORMS ?= linux-amd64 linux-arm64 linux-armv7 linux-armv6 windows-amd64 darwin-arm64
+FLAVOURS ?= full slim
+SLIM_ARM_LIMIT := 22000000
+
+.PHONY: build run test torture lint cross dist test-dist schema clean
 
 build:
 	$(GO_BUILD) -o bin/edgespool ./cmd/edgespool
@@ -34,7 +41,7 @@ run: build
 # Results are never cached: Go cannot see a change in the servers, or in a binary that a test builds.
 test:
 	@scripts/fetch-servers
-	@go build -o .cache/testreport ./scripts/testreport
+	@CGO_ENABLED=0 go build -o .cache/testreport ./scripts/testreport
 	@.cache/testreport go test -json -count=1 -timeout=30m $(RACE) $(TEST_FLAGS) $(PACKAGES)
 
 # Needs Linux, root, a loop device and strace. Narrow it with, for example: make torture TORTURE_FLAGS='-run Faults/mqtt5 -kills 100 -seed 7'
@@ -43,22 +50,31 @@ torture:
 	go test ./test/torture -v -count=1 -timeout=2h -parallel=4 -full -kills=1000 -power-cuts=200 -births=20 -pages=0 -sample=10 $(TORTURE_FLAGS)
 
 lint: $(LINT)
-	$(LINT) run $(PACKAGES)
+	CGO_ENABLED=0 $(LINT) run $(PACKAGES)
 
 $(LINT):
-	GOBIN='$(CURDIR)/$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	GOBIN='$(CURDIR)/$(@D)' go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-cross: $(CROSS) cross-slim
+# Compiling for a platform takes minutes and checking its types seconds, so only the tightest fit is built.
+cross:
+	CGO_ENABLED=0 go run ./scripts/typecheck linux/arm linux/arm:slim linux/arm64 linux/386 windows/amd64 darwin/arm64
+	GOOS=linux GOARCH=arm GOARM=7 $(GO_BUILD) -tags slim -o bin/linux-armv7-slim/ ./cmd/edgespool
+	@size=$$(wc -c <bin/linux-armv7-slim/edgespool); echo "slim ARM binary: $$size bytes of $(SLIM_ARM_LIMIT)"; ((size <= $(SLIM_ARM_LIMIT)))
 
-# vet gets -trimpath too, so that it shares the build's compiled packages.
-$(CROSS): TARGET = GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) GOARM=7
-$(CROSS): cross-%:
-	$(TARGET) CGO_ENABLED=0 go vet -trimpath ./...
-	$(TARGET) $(GO_BUILD) -o bin/$*/ ./cmd/edgespool
+# Narrow it with, for example: make dist PLATFORMS=linux-armv7 FLAVOURS=slim
+dist: $(NFPM)
+	VERSION='$(VERSION)' NFPM='$(CURDIR)/$(NFPM)' SLIM_ARM_LIMIT=$(SLIM_ARM_LIMIT) scripts/dist '$(FLAVOURS)' '$(PLATFORMS)'
 
-cross-slim:
-	CGO_ENABLED=0 go vet -trimpath -tags slim ./...
-	$(GO_BUILD) -tags slim -o bin/slim/ ./cmd/edgespool
+$(NFPM):
+	CGO_ENABLED=0 GOBIN='$(CURDIR)/$(@D)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+# Runs what `make dist` has built. docs/install.md says what it needs.
+test-dist:
+	scripts/test-dist $(CHECKS)
+
+schema:
+	CGO_ENABLED=0 go run ./cmd/edgespool schema >.schema.json
+	mv .schema.json configs/edgespool.schema.json
 
 # Compares with the Telegraf that TELEGRAF names. Narrow it with, for example: make bench BENCH_FLAGS='-sections flat -only wide'
 .PHONY: bench
@@ -67,4 +83,4 @@ bench: build
 	go run ./test/bench $(BENCH_FLAGS)
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
