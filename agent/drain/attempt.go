@@ -79,7 +79,7 @@ func (a *attempt) send(ctx context.Context, indices []int) bool {
 		case result.Verdict == sink.TooLarge:
 			a.most, a.tooLarge = batch.Points()*2/3, true
 		case result.Verdict == sink.Suspect && !a.sound:
-			if !a.clearSetUp(ctx, indices, result) {
+			if !a.clearSetUp(ctx, -1, result) {
 				return false
 			}
 		}
@@ -191,7 +191,7 @@ func (a *attempt) stop(state State, result sink.Result) bool {
 // tryAlone judges a record that has failed alone for no known reason. It is at fault only if it fails again
 // straight after another has passed.
 func (a *attempt) tryAlone(ctx context.Context, i int, first sink.Result) bool {
-	if !a.clearSetUp(ctx, nil, first) {
+	if !a.clearSetUp(ctx, i, first) {
 		return false
 	}
 	lone := []int{i}
@@ -202,7 +202,7 @@ func (a *attempt) tryAlone(ctx context.Context, i int, first sink.Result) bool {
 		return a.stop(Down, result)
 	case result.Verdict != sink.Written:
 		// The set-up may have broken again in between, so another record must pass once more.
-		if !a.clearSetUp(ctx, nil, result) {
+		if !a.clearSetUp(ctx, i, result) {
 			return false
 		}
 		a.refuse(i, "", result.Err.Error())
@@ -210,9 +210,9 @@ func (a *attempt) tryAlone(ctx context.Context, i int, first sink.Result) bool {
 	return true
 }
 
-// clearSetUp has some record pass: one that has passed before or, failing that, one of the candidates.
-// If none does, the set-up is the suspect and the data is held.
-func (a *attempt) clearSetUp(ctx context.Context, candidates []int, suspicion sink.Result) bool {
+// clearSetUp has some record pass: one that has passed before or, failing that, a few of the job's but
+// for the accused. If none does, the set-up is the suspect and the data is held.
+func (a *attempt) clearSetUp(ctx context.Context, accused int, suspicion sink.Result) bool {
 	a.scratch.Reset()
 	if a.drain.knowledge.copyWitness(&a.scratch) {
 		switch result := a.drain.sink.Write(ctx, &a.scratch); {
@@ -225,11 +225,12 @@ func (a *attempt) clearSetUp(ctx context.Context, candidates []int, suspicion si
 		}
 	}
 	const probes = 3
-	for _, at := range rand.Perm(len(candidates))[:min(probes, len(candidates))] {
-		lone := []int{candidates[at]}
+	candidates := slices.DeleteFunc(rand.Perm(len(a.fates)), func(i int) bool { return i == accused || a.fates[i].settled() })
+	for _, i := range candidates[:min(probes, len(candidates))] {
+		lone := []int{i}
 		if result, _ := a.write(ctx, a.assemble(lone), lone); result.Verdict == sink.Retry {
 			return a.stop(Down, result)
-		} else if a.fates[lone[0]] == written {
+		} else if a.fates[i] == written {
 			a.sound = true
 			return true
 		}

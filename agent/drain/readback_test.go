@@ -1,0 +1,107 @@
+package drain_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+func withForgetful(t *testing.T, test func(*rig)) {
+	withRig(t, func(r *rig) {
+		r.sink, r.db.traits = forgetful{r.db}, sink.Traits{BatchPoints: 1000}
+		test(r)
+	})
+}
+
+func anyDevice(string) bool { return true }
+
+func TestWhatACrashLostIsSentAgainAndLittleElse(t *testing.T) {
+	for name, after := range map[string]func(*rig){
+		"while nothing is written": func(*rig) {},
+		"under traffic":            func(r *rig) { r.add(10) },
+		"with the agent restarted": func(r *rig) { r.start() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withForgetful(t, func(r *rig) {
+				r.start()
+				r.add(20_000)
+				r.pass(time.Minute)
+				r.db.crash(1000, func(device string) bool { return device < "d5" })
+				after(r)
+				r.pass(2 * time.Minute)
+				r.expect(delivered(uint64(r.next)), all)
+				if resent := r.drain.Status().Resent; resent < 250 || resent > 600 || r.db.probed > 100 {
+					t.Errorf("%d records were sent again after %d probes", resent, r.db.probed)
+				}
+			})
+		})
+	}
+}
+
+func TestAMereCutResendsNothing(t *testing.T) {
+	withForgetful(t, func(r *rig) {
+		r.start()
+		for range 5 {
+			r.add(2000)
+			r.pass(time.Minute)
+			r.db.crash(0, anyDevice)
+		}
+		r.pass(2 * time.Minute)
+		if r.expect(delivered(10_000), all); r.db.points != 20_000 {
+			t.Errorf("%d values were written", r.db.points)
+		}
+	})
+}
+
+func TestALostBacklogIsFoundBehindFreshRecords(t *testing.T) {
+	withForgetful(t, func(r *rig) {
+		r.db.delay = func([]row) time.Duration { return 100 * time.Millisecond }
+		r.setDown(true)
+		r.start()
+		r.add(20_000)
+		r.pass(time.Minute)
+		r.setDown(false)
+		for r.pass(time.Millisecond); r.db.writes == 0; {
+			r.pass(100 * time.Millisecond)
+		}
+		r.add(100)
+		r.pass(time.Minute)
+		// The highest numbers were written long before the end, and survive.
+		r.db.crash(3000, anyDevice)
+		r.start()
+		r.pass(time.Minute)
+		r.expect(delivered(20_100), all)
+	})
+}
+
+func TestResendingGoesOnAfterARestartAndASecondCrash(t *testing.T) {
+	withForgetful(t, func(r *rig) {
+		r.start()
+		r.add(20_000)
+		r.pass(time.Minute)
+		r.db.with(func() { r.db.delay = func([]row) time.Duration { return time.Second } })
+		r.db.crash(30_000, anyDevice)
+		r.add(100)
+		r.pass(10 * time.Second)
+		r.start()
+		r.pass(10 * time.Second)
+		r.db.crash(4000, anyDevice)
+		r.pass(5 * time.Minute)
+		r.expect(delivered(20_100), all)
+	})
+}
+
+func TestAnAccountThatMayNotReadGetsTheWholeTail(t *testing.T) {
+	withForgetful(t, func(r *rig) {
+		r.db.noRead = true
+		r.start()
+		r.add(3000)
+		r.pass(time.Minute)
+		r.db.crash(10, anyDevice)
+		r.pass(2 * time.Minute)
+		if r.expect(delivered(3000), all); r.drain.Status().Resent != 3000 {
+			t.Errorf("got %+v", r.drain.Status())
+		}
+	})
+}
