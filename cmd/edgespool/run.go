@@ -46,6 +46,7 @@ func serve(ctx context.Context, cfg *config.Config, logs io.Writer, ready func(l
 	// Libraries that use the standard loggers get the same limits.
 	slog.SetDefault(log)
 
+	memory.TightenForCrowds()
 	if limit := memory.Tune(); limit > 0 {
 		log.Info("heeding the control group's memory limit", "limit", option.Size(limit))
 	}

@@ -116,7 +116,7 @@ func (s *server) identify(ctx context.Context, p *peer, c listener.Credentials) 
 	case c.User != "" || c.Password != "":
 	case p.proven != nil:
 		return s.ActingFor(*p.proven, c.Device)
-	case p.session == nil:
+	case !p.secure:
 		if sender, ok := s.peers.sender(p); ok {
 			return s.ActingFor(sender, c.Device)
 		}
@@ -140,7 +140,7 @@ func (s *server) logIn(ctx context.Context, p *peer, r *request) *listener.Refus
 	sender, refusal := s.Login(ctx, p.address, c)
 	switch {
 	case refusal != nil:
-	case p.session != nil:
+	case p.secure:
 		p.proven = &sender
 	default:
 		s.peers.logIn(p, sender)

@@ -51,6 +51,11 @@ func (s *server) addBlock(ctx context.Context, p *peer, r *request, topic string
 	return t.body.Append(ctx, r.Payload)
 }
 
+func (s *server) expireTransfer(p *peer) {
+	s.Refused(p.address, listener.ErrSlow)
+	p.endTransfer()
+}
+
 func (p *peer) endTransfer() {
 	if p.transfer != nil {
 		p.transfer.body.Release()

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// maxRecord is the largest datagram that is read: well above what crosses a link unfragmented.
-	maxRecord = 4 << 10
+	// maxRequest is the buffer of each session: well above what crosses a link unfragmented.
+	maxRequest = 2 << 10
 	// maxHandshakes bounds the memory of a fleet that comes back all at once.
 	maxHandshakes = 256
 )
@@ -33,7 +33,6 @@ type sessions struct {
 	*server
 	options []dtls.ServerOption
 	psk     bool
-	running sync.WaitGroup
 
 	mu sync.Mutex
 	// An address can be in both: its old session lasts until the new one has proved itself.
@@ -76,10 +75,6 @@ func (ss *sessions) receive(ctx context.Context, from netip.AddrPort, datagram [
 		ss.Note("protocol_errors", "this port takes only DTLS", "from", from.Addr().Unmap())
 		return
 	}
-	if len(datagram) > maxRecord {
-		ss.Note("messages_too_large", "a DTLS datagram is larger than 4 KiB; send in blocks", "from", from.Addr().Unmap())
-		return
-	}
 	hello := record.Epoch == 0 && record.ContentType == protocol.ContentTypeHandshake &&
 		handshake.Type(datagram[recordlayer.FixedHeaderSize]) == handshake.TypeClientHello
 
@@ -93,7 +88,7 @@ func (ss *sessions) receive(ctx context.Context, from netip.AddrPort, datagram [
 		}
 		shaking = newPipe(ss.server, from)
 		ss.shaking[from] = shaking
-		ss.running.Go(func() { ss.shake(ctx, shaking) })
+		ss.workers.Go(func() { ss.shake(ctx, shaking) })
 	}
 	// An encrypted record may be for either; the other cannot read it, and drops it.
 	if shaking != nil {
@@ -153,23 +148,34 @@ func (ss *sessions) conclude(link *pipe, succeeded bool) {
 	ss.established[link.address] = link
 }
 
+// serve answers a session's requests. Those that come meanwhile wait in its pipe.
 func (ss *sessions) serve(ctx context.Context, link *pipe, conn *dtls.Conn) {
 	p := newPeer(link.address)
-	p.session = conn
+	p.secure = true
 	if state, ok := conn.ConnectionState(); ok && ss.psk {
 		p.proven = new(ss.Proven(string(state.IdentityHint)))
 	}
-	defer p.workers.Wait()
+	defer p.endTransfer()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
-	buffer := make([]byte, maxRecord)
+	buffer := make([]byte, maxRequest)
 	for {
-		listener.Expect(ctx, conn, ss.Idle)
+		patience := ss.Idle
+		if p.transfer != nil {
+			patience = time.Until(p.transfer.deadline)
+		}
+		listener.Expect(ctx, conn, patience)
 		n, err := conn.Read(buffer)
-		// Any other error is that of one record.
-		if errors.Is(err, io.EOF) || os.IsTimeout(err) {
+		switch {
+		case err == nil:
+			if answer := ss.answer(ctx, p, buffer[:n]); answer != nil {
+				_, _ = conn.Write(answer) // A client that hears nothing asks again.
+			}
+		case os.IsTimeout(err) && p.transfer != nil && ctx.Err() == nil:
+			ss.expireTransfer(p)
+		case os.IsTimeout(err), errors.Is(err, io.EOF):
 			return
-		} else if err == nil {
-			ss.enqueue(ctx, p, buffer[:n])
+		default: // The fault of one record.
+			ss.Refused(p.address, listener.Malformed("cannot read a DTLS record, which may hold %d bytes: %v", maxRequest, err))
 		}
 	}
 }

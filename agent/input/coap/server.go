@@ -58,9 +58,6 @@ func (s *server) Run(ctx context.Context) {
 			}
 		}
 	}
-	if s.sessions != nil {
-		s.sessions.running.Wait()
-	}
 	s.workers.Wait()
 }
 
@@ -81,7 +78,6 @@ func (s *server) enqueue(ctx context.Context, p *peer, datagram []byte) {
 		return
 	}
 	p.working = true
-	p.workers.Add(1)
 	s.workers.Go(func() { s.work(ctx, p) })
 }
 
@@ -104,13 +100,12 @@ func weight(datagram []byte) int64 { return int64(len(datagram)) + 64 }
 
 // work answers a peer's requests in order, and returns when it has none and is not amid a transfer.
 func (s *server) work(ctx context.Context, p *peer) {
-	defer p.workers.Done()
 	for {
 		datagram, more := p.next()
 		switch {
 		case datagram != nil:
 			if answer := s.answer(ctx, p, datagram); answer != nil {
-				s.send(p, answer)
+				_, _ = s.socket.WriteToUDPAddrPort(answer, p.address) // A client that hears nothing asks again.
 			}
 			s.release(datagram)
 		case !more:
@@ -119,8 +114,7 @@ func (s *server) work(ctx context.Context, p *peer) {
 			select {
 			case <-p.arrived:
 			case <-time.After(time.Until(p.transfer.deadline)):
-				s.Refused(p.address, listener.ErrSlow)
-				p.endTransfer()
+				s.expireTransfer(p)
 			case <-ctx.Done():
 				p.endTransfer()
 			}
@@ -128,27 +122,18 @@ func (s *server) work(ctx context.Context, p *peer) {
 	}
 }
 
-// send has no error to report: a client that hears nothing asks again.
-func (s *server) send(p *peer, datagram []byte) {
-	if p.session != nil {
-		_, _ = p.session.Write(datagram)
-	} else {
-		_, _ = s.socket.WriteToUDPAddrPort(datagram, p.address)
-	}
-}
-
 // A peer is one address and port, or one DTLS session.
 type peer struct {
 	address netip.AddrPort
-	session net.Conn // nil without DTLS.
-	arrived chan struct{}
-	workers sync.WaitGroup
+	secure  bool
 
+	// These queue the requests of plain UDP.
+	arrived chan struct{}
 	mu      sync.Mutex
 	inbox   [][]byte
 	working bool
 
-	// The rest belongs to the worker.
+	// The rest belongs to the goroutine that answers.
 
 	// proven is the sender that DTLS vouches for, or that logged in within the session.
 	proven   *listener.Sender
