@@ -8,7 +8,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
+	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/wire"
 	"github.com/edgespool/edgespool/spool"
@@ -33,7 +36,18 @@ type Message struct {
 	Reason   string
 	// Partial says that the rest of the message was stored as records.
 	Partial bool
+	// Precision is the unit of the payload's times, if the sender named one.
+	Precision time.Duration
 }
+
+// The flags of a message.
+const (
+	flagPartial = 1 << iota
+	flagPrecision
+)
+
+// Held reports whether the intake will decode the message by itself.
+func (m *Message) Held() bool { return strings.HasPrefix(m.Reason, format.ErrHeld.Error()) }
 
 // Messages collects dead messages for one commit. The zero value is empty.
 type Messages struct {
@@ -48,11 +62,16 @@ func (ms *Messages) Add(m *Message) {
 		ms.oldest = m.Received
 	}
 	ms.count, ms.newest = ms.count+1, m.Received
-	partial := byte(0)
+	flags := byte(0)
 	if m.Partial {
-		partial = 1
+		flags = flagPartial
 	}
-	body := binary.AppendUvarint(binary.AppendVarint(append(ms.body, partial), m.Received), uint64(m.Size))
+	if m.Precision == 0 {
+		ms.body = append(ms.body, flags)
+	} else {
+		ms.body = binary.AppendVarint(append(ms.body, flags|flagPrecision), int64(m.Precision))
+	}
+	body := binary.AppendUvarint(binary.AppendVarint(ms.body, m.Received), uint64(m.Size))
 	body = wire.AppendText(wire.AppendText(body, m.Input), m.Topic)
 	ms.body = wire.AppendText(wire.AppendText(body, clip(m.Reason)), m.Payload)
 }
@@ -116,6 +135,15 @@ func Decode(block spool.Block, decoder *record.Decoder) (Letters, error) {
 	return Letters{}, errMalformed
 }
 
+// MessagesOf returns nothing for a block that holds records or cannot be decoded.
+func MessagesOf(block spool.Block) []Message {
+	if len(block.Data) == 0 || block.Data[0] != kindMessages {
+		return nil
+	}
+	messages, _ := decodeMessages(block.Data[1:])
+	return messages
+}
+
 func decodeMessages(compressed []byte) ([]Message, error) {
 	body, err := wire.Decompress(nil, compressed)
 	if err != nil {
@@ -123,8 +151,12 @@ func decodeMessages(compressed []byte) ([]Message, error) {
 	}
 	var messages []Message
 	for in := (wire.Reader{Rest: body}); !in.Consumed(); {
+		flags, precision := in.Byte(), time.Duration(0)
+		if flags&flagPrecision != 0 {
+			precision = time.Duration(in.Varint())
+		}
 		messages = append(messages, Message{
-			Partial: in.Byte() == 1, Received: in.Varint(), Size: int(in.Uvarint()),
+			Partial: flags&flagPartial != 0, Precision: precision, Received: in.Varint(), Size: int(in.Uvarint()),
 			Input: string(in.Text()), Topic: string(in.Text()), Reason: string(in.Text()), Payload: in.Text(),
 		})
 		if in.Broken {

@@ -21,14 +21,15 @@ func (in *Intake) Run(ctx context.Context) error {
 	timer := time.NewTimer(never)
 	defer timer.Stop()
 	for ctx.Err() == nil {
+		again, urgent := in.tendHeld()
 		wait := in.untilDue()
-		if wait <= 0 {
+		if wait <= 0 || urgent {
 			if err := in.commit(ctx, &encoder); err != nil {
 				return err
 			}
 			continue
 		}
-		timer.Reset(wait)
+		timer.Reset(min(wait, again))
 		select {
 		case <-timer.C:
 		case <-in.kick:
@@ -79,6 +80,9 @@ func (in *Intake) commit(ctx context.Context, encoder *record.Encoder) error {
 		blocks = queue.AppendBlocks(blocks, encoder, queue.Alarms, &g.alarms, now, now)
 	}
 	change := spool.Change{Blocks: g.letters.AppendBlock(blocks), State: g.state}
+	if len(g.released) > 0 {
+		change.Confirm = []spool.Confirmation{{Reader: queue.DeadLetterReader, Done: g.released}}
+	}
 	err := in.spool.Commit(change)
 	if err != nil {
 		in.stall(err)

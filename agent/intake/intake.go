@@ -33,6 +33,9 @@ type group struct {
 	// oldest and newest are receive times.
 	oldest, newest int64
 	dirty          bool
+	// holds says that letters has a held message. released are the held letters that it ends.
+	holds    bool
+	released spool.Ranges
 }
 
 // An Intake is safe for concurrent use.
@@ -54,6 +57,8 @@ type Intake struct {
 	stalled            error // Why the last commit failed.
 	closed             bool
 
+	held held
+
 	ports   map[string]*Port
 	books   map[string]*Books
 	repeats *repeats
@@ -74,6 +79,7 @@ func New(store *spool.Spool, clk *clock.Clock, routes []route.Options, log *slog
 	}
 	in.devices = loadDevices(store, clk.Steady)
 	in.room.L = &in.mu
+	in.held.load(store)
 	in.repeats.journal.load(store, in.repeats)
 	in.keys.journal.load(store, in.keys)
 	in.stamps.journal.load(store, in.stamps)

@@ -40,6 +40,7 @@ type rig struct {
 	spool   *spool.Spool
 	intake  *intake.Intake
 	stop    func()
+	routes  []route.Options // Beside the usual ones.
 }
 
 func newRig(t *testing.T, maxSize int64) *rig {
@@ -67,7 +68,7 @@ func (r *rig) start() {
 		{Topic: "timed/{device}", Format: "json", TimeField: "ts", Decoder: json.NewOptions()},
 		{Topic: "plain/{device}", Format: "json", Decoder: json.NewOptions()},
 	}
-	r.intake, err = intake.New(r.spool, clock.Open(r.spool, queue.Data, r.system, r.options.Log), routes, r.options.Log)
+	r.intake, err = intake.New(r.spool, clock.Open(r.spool, queue.Data, r.system, r.options.Log), append(routes, r.routes...), r.options.Log)
 	r.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)

@@ -29,6 +29,10 @@ type Port struct {
 func (in *Intake) Port(name string) *Port {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	return in.portOf(name)
+}
+
+func (in *Intake) portOf(name string) *Port {
 	if in.books[name] == nil {
 		in.books[name] = &Books{}
 	}

@@ -36,7 +36,7 @@ func NewReplayer(store *spool.Spool, routes []route.Options, log *slog.Logger) (
 // a partial one, it appends nothing.
 func (r *Replayer) Decode(m *deadletter.Message, batch *record.Batch) route.Result {
 	mark, first := batch.Mark(), batch.Len()
-	result := r.Router.Decode(m.Input, &format.Message{Topic: m.Topic, Payload: m.Payload, Received: m.Received, Replay: true}, batch)
+	result := r.Router.Decode(m.Input, &format.Message{Topic: m.Topic, Payload: m.Payload, Received: m.Received, Precision: m.Precision, Replay: true}, batch)
 	if result.Partial != nil || result.Records == 0 {
 		batch.Rewind(mark)
 		return result

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -23,6 +24,7 @@ type stream struct {
 	wake    chan struct{}
 	pacer   pacer
 	closed  bool
+	late    bool           // It carries a held message.
 	message format.Message // Here, so that it is not allocated for each call of the router.
 
 	// ids are those not yet handed to Synced: first the synced, then the committing, then the uncommitted.
@@ -34,7 +36,7 @@ func (s *stream) Submit(m *input.Message) (fault, err error) {
 	in := s.port.intake
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for in.full() && in.stalled == nil && !in.closed && !s.closed {
+	for (in.full() || in.held.closing) && in.stalled == nil && !in.closed && !s.closed {
 		in.room.Wait()
 	}
 	if in.closed || s.closed {
@@ -53,6 +55,9 @@ func (s *stream) Submit(m *input.Message) (fault, err error) {
 	s.port.origin.begin(m, now, steady)
 	fault = s.take(m, now)
 	s.port.origin.end(m, first)
+	if errors.Is(fault, format.ErrHeld) {
+		fault = nil // The sender has done nothing wrong.
+	}
 
 	due := never
 	if m.WantsAck {
@@ -102,8 +107,17 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 		return errOversized
 	}
 
+	if !s.late && in.held.has(port.name, m.Topic) {
+		books.DeadLetters++
+		s.bury(m, m.Payload, now, errBehindHeld, false)
+		return errBehindHeld
+	}
+
 	first := g.batch.Len()
-	s.message = format.Message{Topic: m.Topic, Payload: m.Payload, Received: now, Origin: &port.origin}
+	s.message = format.Message{Topic: m.Topic, Payload: m.Payload, Received: now, Precision: m.Precision}
+	if !s.late {
+		s.message.Origin = &port.origin
+	}
 	result := in.router.Decode(port.name, &s.message, &g.batch)
 	s.message = format.Message{}
 	switch {
@@ -152,7 +166,15 @@ func (s *stream) bury(m *input.Message, payload []byte, now int64, reason error,
 	}
 	port.intake.open.letters.Add(&deadletter.Message{
 		Input: port.name, Topic: m.Topic, Payload: payload, Size: len(m.Payload), Received: now, Reason: reason.Error(), Partial: partial,
+		Precision: m.Precision,
 	})
+	if errors.Is(reason, format.ErrHeld) {
+		port.intake.hold(port.name, m.Topic)
+		if !s.late {
+			port.count("held", 1)
+		}
+		return
+	}
 	port.intake.log.Warn("message kept as a dead letter", "input", port.name, "topic", m.Topic, "reason", reason)
 }
 
