@@ -64,6 +64,7 @@ func BenchmarkDecode(b *testing.B) {
 			}
 			b.Run(fmt.Sprintf("%d/%s", points, c.name), func(b *testing.B) {
 				r, payload := formattest.Open(b, c.decoder, c.options), []byte(c.payload)
+				r.Send(payload)
 				for b.Loop() {
 					if result := r.Send(payload); result.Err != nil {
 						b.Fatal(result.Err)

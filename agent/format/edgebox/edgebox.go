@@ -106,12 +106,12 @@ func (d *decoder) readItem(b *format.Builder) {
 			b.SetTime(s.Epoch())
 		case "metrics":
 			if s.Peek() == jsonscan.Null {
-				s.Read()
+				s.Skip()
 			} else if s.Want(jsonscan.Object, `an item's "metrics" is not a JSON object`) {
 				s.FlattenMembers()
 			}
 		default:
-			s.Read()
+			s.Skip()
 		}
 	}
 	if !named {

@@ -52,7 +52,7 @@ func (d *decoder) follow(rest string, b *format.Builder) {
 	switch kind := s.Peek(); {
 	case kind == jsonscan.Null:
 		d.arrived = true
-		s.Read()
+		s.Skip()
 	case rest == "":
 		d.arrived = true
 		d.readRecords(b)
@@ -64,7 +64,7 @@ func (d *decoder) follow(rest string, b *format.Builder) {
 	case kind == jsonscan.Object:
 		d.followMembers(rest, b)
 	default:
-		s.Read()
+		s.Skip()
 	}
 }
 
@@ -85,7 +85,7 @@ func (d *decoder) followMembers(rest string, b *format.Builder) {
 	for d.arrived = d.arrived || !more && rest[0] == '{'; more; more = s.NextMember() {
 		key := s.Key()
 		if _, _, taken := takeStep(rest, key, s.Peek()); taken {
-			s.Read()
+			s.Postpone()
 		} else {
 			s.Flatten(key)
 		}
@@ -107,7 +107,7 @@ func (d *decoder) followMembers(rest string, b *format.Builder) {
 			d.follow(after, b)
 			d.keyTags = d.keyTags[:outerTags]
 		} else {
-			s.Read()
+			s.Skip()
 		}
 	}
 	if !s.Failed() {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"encoding/json"
 	"strings"
 	"testing"
 
+	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/formattest"
 	"github.com/edgespool/edgespool/agent/format/unwrap"
 	"github.com/edgespool/edgespool/agent/route"
@@ -124,7 +126,9 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte(`[{"x":1,"data":[{"a":{"ts":1e9,"h":"1"}},null]}]`))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		for _, r := range all {
-			r.Check(t, payload)
+			if r.Check(t, payload).Err == nil && !json.Valid(format.TrimText(payload)) {
+				t.Fatal("invalid JSON was taken")
+			}
 		}
 	})
 }

@@ -6,20 +6,27 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/format/jsonscan"
 )
 
 // readPair reads an object that has a field's name in one member and its value in another. Pairs share
 // a record until a name comes again, but for one that has a time or a tag of its own.
 func (d *decoder) readPair(b *format.Builder) {
 	s := &d.scanner
-	start, alone := s.Position(), false
+	var value jsonscan.Position
+	start, values, others, alone := s.Position(), 0, 0, false
 	d.name = d.name[:0]
 	for more := s.Enter(); more; more = s.NextMember() {
-		key := s.Key()
-		isName := string(key) == d.NameKey
-		alone = alone || !isName && string(key) != d.ValueKey && b.Identifies(key)
-		if v := s.Read(); isName && v.Scalar() {
-			d.name = append(d.name[:0], v.Text...)
+		switch key := s.Key(); string(key) {
+		case d.NameKey:
+			if v := s.Read(); v.Scalar() {
+				d.name = append(d.name[:0], v.Text...)
+			}
+		case d.ValueKey:
+			value, values = s.Postpone(), values+1
+		default:
+			alone, others = alone || b.Identifies(key), others+1
+			s.Postpone()
 		}
 	}
 	if len(d.name) == 0 {
@@ -31,11 +38,18 @@ func (d *decoder) readPair(b *format.Builder) {
 	}
 	d.paired[name] = true
 
+	if end := s.Position(); values == 1 && others == 0 {
+		s.Seek(value)
+		s.Flatten(d.name)
+		s.Fail(b.Err())
+		s.Seek(end)
+		return
+	}
 	s.Seek(start)
 	for more := !s.Failed() && s.Enter(); more; more = s.NextMember() {
 		switch key := s.Key(); {
 		case string(key) == d.NameKey:
-			s.Read()
+			s.Skip()
 		case string(key) == d.ValueKey:
 			s.Flatten(d.name)
 		case alone && b.Identifies(key):

@@ -2,6 +2,7 @@
 package jsonscan
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -186,8 +187,26 @@ func (s *Scanner) Key() []byte {
 // A Position is a place in the text.
 type Position struct{ at, depth int }
 
+// Accept consumes text if that is what comes next. It must be a whole object or array that was checked earlier at this depth.
+func (s *Scanner) Accept(text []byte) bool {
+	s.peekByte()
+	found := len(text) > 0 && bytes.HasPrefix(s.data[s.at:], text)
+	if found {
+		s.at += len(text)
+	}
+	return found
+}
+
 // Position returns the place of the cursor.
 func (s *Scanner) Position() Position { return Position{s.at, s.depth} }
+
+// Since returns the text from p to the cursor.
+func (s *Scanner) Since(p Position) []byte {
+	if s.err != nil {
+		return nil
+	}
+	return s.data[p.at:s.at]
+}
 
 // Seek moves the cursor, for a value that can only be understood after those that follow it.
 func (s *Scanner) Seek(p Position) {

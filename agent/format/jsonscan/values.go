@@ -25,49 +25,106 @@ func (v Value) Scalar() bool { return v.Kind > Null && v.Kind < Array }
 
 // Read consumes the next value.
 func (s *Scanner) Read() Value {
-	v := Value{Kind: s.Peek(), Start: s.Position()}
-	switch v.Kind {
+	kind, start := s.Peek(), s.Position()
+	var text []byte
+	if kind == String {
+		text = s.readString(&s.text)
+	} else if kind = s.skip(kind); s.err == nil {
+		text = s.data[start.at:s.at]
+	}
+	if s.err != nil {
+		return Value{}
+	}
+	return Value{kind, text, start}
+}
+
+// Skip consumes and checks the next value, for a caller that has no use for it.
+func (s *Scanner) Skip() { s.skip(s.Peek()) }
+
+// skip returns the kind that the value turned out to have.
+func (s *Scanner) skip(kind Kind) Kind {
+	switch kind {
 	case String:
-		v.Text = s.readString(&s.text)
+		s.readString(&s.text)
 	case Object:
 		for more := s.Enter(); more; more = s.NextMember() {
 			s.Key()
-			s.Read()
+			s.Skip()
 		}
 	case Array:
 		for more := s.Enter(); more; more = s.NextItem() {
-			s.Read()
+			s.Skip()
 		}
 	default:
 		if length := format.NumberLength(s.data[s.at:]); length > 0 {
 			s.at += length
 		} else {
-			v.Kind, _ = s.readWord()
+			kind, _ = s.readWord()
 		}
 	}
-	if s.err != nil {
-		return Value{}
+	return kind
+}
+
+// nesting marks the bytes that Postpone has to look at.
+var nesting = [256]bool{'[': true, ']': true, '{': true, '}': true, '"': true}
+
+// Postpone moves past the next value, and returns where to Seek for it. It checks no more of an object
+// or array than it needs to find the end, so the caller has to come back and consume it.
+func (s *Scanner) Postpone() Position {
+	kind, start := s.Peek(), s.Position()
+	for data, at, depth := s.data, s.at, 0; kind >= Array && at < len(data); at++ {
+		switch c := data[at]; {
+		case !nesting[c]:
+		case c == '"':
+			for at = plainEnd(data, at+1); at < len(data) && data[at] != '"'; at = plainEnd(data, at+1) {
+				if data[at] == '\\' {
+					at++
+				}
+			}
+		case c == '[' || c == '{':
+			depth++
+		case depth == 1:
+			s.at = at + 1
+			return start
+		default:
+			depth--
+		}
 	}
-	if v.Kind != String {
-		v.Text = s.data[v.Start.at:s.at]
+	s.skip(kind) // A scalar; or there is no end, and this says why.
+	return start
+}
+
+// Whole consumes the next value if that is a short run of digits, as times and codes mostly are.
+func (s *Scanner) Whole() (n int64, ok bool) {
+	s.peekByte()
+	data, at := s.data, s.at
+	for ; at < len(data) && data[at]-'0' <= 9; at++ {
+		n = n*10 + int64(data[at]-'0')
 	}
-	return v
+	digits := at - s.at
+	if digits == 0 || digits > 18 || digits > 1 && data[s.at] == '0' || at < len(data) && (data[at] == '.' || data[at]|0x20 == 'e') {
+		return 0, false
+	}
+	s.at = at
+	return n, true
 }
 
 // Epoch consumes a time that is a number, by the epoch rule. Null and 0 are no time.
-func (s *Scanner) Epoch() format.Time {
-	switch v := s.Read(); v.Kind {
-	case Number:
-		t, err := format.Epoch(v.Text, format.AnyUnit)
-		if s.Fail(err); !t.Valid && err == nil {
-			s.builder.Note(format.TimeReplaced)
-		}
+func (s *Scanner) Epoch() (t format.Time) {
+	var err error
+	if n, ok := s.Whole(); ok {
+		t, err = format.EpochOf(n)
+	} else if v := s.Read(); !v.Given() {
 		return t
-	case Null, Invalid:
-	default:
-		s.Fail(fmt.Errorf("the time is not a number: found %s, %q", v.Kind, format.Excerpt(v.Text)))
+	} else if v.Kind == Number {
+		t, err = format.Epoch(v.Text, format.AnyUnit)
+	} else {
+		err = fmt.Errorf("the time is not a number: found %s, %q", v.Kind, format.Excerpt(v.Text))
 	}
-	return format.Time{}
+	if s.Fail(err); !t.Valid && err == nil {
+		s.builder.Note(format.TimeReplaced)
+	}
+	return t
 }
 
 // readWord consumes true, false, null or, if allowed, a number that is not finite.

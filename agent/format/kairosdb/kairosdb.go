@@ -15,8 +15,12 @@ var (
 	errNoBody    = errors.New(`the payload is neither an array nor an object with a "body"`)
 	errNoName    = errors.New(`a series has no "name"`)
 	errNoData    = errors.New(`a series has neither "datapoints" nor "value"`)
+	errTwice     = errors.New(`a series has "datapoints" twice`)
 	errDatapoint = errors.New("a datapoint is not [time, value] or [time, value, quality]")
 )
+
+// none is no place at which a member can be.
+var none jsonscan.Position
 
 // Options are the format's keys. It has none.
 type Options struct{}
@@ -34,7 +38,7 @@ type decoder struct {
 	scanner jsonscan.Scanner
 	// Of the series being read.
 	name, qualityName []byte
-	tags              format.Tags
+	attributes, tags  tagSet
 }
 
 func (*decoder) Traits() format.Traits { return format.Traits{Measurement: "kairosdb"} }
@@ -49,7 +53,7 @@ func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 		found := false
 		for more := s.Enter(); more; more = s.NextMember() {
 			if string(s.Key()) != "body" {
-				s.Read()
+				s.Skip()
 			} else if found = s.Want(jsonscan.Array, `the "body" is not an array`); found {
 				d.readBody(b)
 			}
@@ -58,13 +62,14 @@ func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 			s.Fail(errNoBody)
 		}
 	default:
-		s.Read()
+		s.Skip()
 		s.Fail(errNoBody)
 	}
-	if cap(d.name)+cap(d.tags) > 64<<10 {
-		d.name, d.qualityName, d.tags = nil, nil, nil
+	err := s.Finish()
+	if d.attributes.text, d.tags.text = nil, nil; cap(d.name)+cap(d.attributes.packed)+cap(d.tags.packed) > 64<<10 {
+		*d = decoder{}
 	}
-	return s.Finish()
+	return err
 }
 
 func (d *decoder) readBody(b *format.Builder) {
@@ -79,26 +84,33 @@ func (d *decoder) readSeries(b *format.Builder) {
 	if !s.Want(jsonscan.Object, "a series is not a JSON object") {
 		return
 	}
-	var attributes, tags, datapoints, timestamp, value jsonscan.Value
+	var (
+		datapoints, timestamp, value jsonscan.Position // Zero for none.
+		tags                         *tagSet
+	)
 	d.name = d.name[:0]
 	for more := s.Enter(); more; more = s.NextMember() {
-		switch string(s.Key()) {
-		case "name":
+		switch key := s.Key(); {
+		case string(key) == "name":
 			if s.Want(jsonscan.String, `a series' "name" is not a string`) {
 				d.name = append(d.name[:0], s.Read().Text...)
 			}
-		case "attributes":
-			attributes = s.Read()
-		case "tags":
-			tags = s.Read()
-		case "datapoints":
-			datapoints = s.Read()
-		case "timestamp":
-			timestamp = s.Read()
-		case "value":
-			value = s.Read()
+		case string(key) == "value":
+			value = s.Read().Start
+		case s.Peek() == jsonscan.Null:
+			s.Skip()
+		case string(key) == "datapoints" && datapoints == none:
+			datapoints = s.Postpone()
+		case string(key) == "datapoints":
+			s.Fail(errTwice)
+		case string(key) == "attributes":
+			tags = d.attributes.read(s)
+		case string(key) == "tags" && tags != &d.attributes:
+			tags = d.tags.read(s)
+		case string(key) == "timestamp":
+			timestamp = s.Read().Start
 		default:
-			s.Read()
+			s.Skip()
 		}
 	}
 	end := s.Position()
@@ -106,44 +118,48 @@ func (d *decoder) readSeries(b *format.Builder) {
 		s.Fail(errNoName)
 	}
 	d.qualityName = append(append(d.qualityName[:0], d.name...), "_quality"...)
-	if !attributes.Given() {
-		attributes = tags
-	}
-	d.readTags(attributes)
 
 	switch {
-	case datapoints.Given():
-		if s.Seek(datapoints.Start); s.Want(jsonscan.Array, `a series' "datapoints" is not an array`) {
+	case datapoints != none:
+		if s.Seek(datapoints); s.Want(jsonscan.Array, `a series' "datapoints" is not an array`) {
 			for more := s.Enter(); more; more = s.NextItem() {
 				d.readDatapoint(b)
+				d.end(tags, b)
 			}
 		}
-	case value.Kind != jsonscan.Invalid:
-		if timestamp.Given() {
-			s.Seek(timestamp.Start)
+	case value != none:
+		if timestamp != none {
+			s.Seek(timestamp)
 			b.SetTime(s.Epoch())
 		}
-		s.Seek(value.Start)
+		s.Seek(value)
 		s.Flatten(d.name)
-		d.end(b)
+		d.end(tags, b)
 	default:
 		s.Fail(errNoData)
 	}
 	s.Seek(end)
 }
 
-func (d *decoder) readTags(object jsonscan.Value) {
-	s := &d.scanner
-	if d.tags = d.tags[:0]; !object.Given() {
-		return
+// A tagSet is the last object of tags in this message. Most often the next series has the same.
+type tagSet struct {
+	text   []byte
+	packed format.Tags
+}
+
+func (t *tagSet) read(s *jsonscan.Scanner) *tagSet {
+	if s.Accept(t.text) || !s.Want(jsonscan.Object, "a series' tags are not a JSON object") {
+		return t
 	}
-	if s.Seek(object.Start); s.Want(jsonscan.Object, "a series' tags are not a JSON object") {
-		for more := s.Enter(); more; more = s.NextMember() {
-			if key, v := s.Key(), s.Read(); v.Scalar() && len(bytes.TrimSpace(v.Text)) > 0 {
-				d.tags = d.tags.With(key, v.Text)
-			}
+	start := s.Position()
+	t.packed = t.packed[:0]
+	for more := s.Enter(); more; more = s.NextMember() {
+		if key, v := s.Key(), s.Read(); v.Scalar() && len(bytes.TrimSpace(v.Text)) > 0 {
+			t.packed = t.packed.With(key, v.Text)
 		}
 	}
+	t.text = s.Since(start)
+	return t
 }
 
 func (d *decoder) readDatapoint(b *format.Builder) {
@@ -161,10 +177,13 @@ func (d *decoder) readDatapoint(b *format.Builder) {
 			s.Fail(errDatapoint)
 		}
 	}
-	d.end(b)
 }
 
 func (d *decoder) readQuality(b *format.Builder) {
+	if quality, ok := d.scanner.Whole(); ok {
+		b.Value(d.qualityName, record.IntValue(quality))
+		return
+	}
 	v := d.scanner.Read()
 	if !v.Given() {
 		return
@@ -178,9 +197,9 @@ func (d *decoder) readQuality(b *format.Builder) {
 	d.scanner.Fail(fmt.Errorf("a quality is not a whole number: found %s, %q", v.Kind, format.Excerpt(v.Text)))
 }
 
-func (d *decoder) end(b *format.Builder) {
-	if !b.Empty() {
-		b.AddTags(d.tags)
+func (d *decoder) end(tags *tagSet, b *format.Builder) {
+	if tags != nil && !b.Empty() {
+		b.AddTags(tags.packed)
 	}
 	d.scanner.EndRecord()
 }

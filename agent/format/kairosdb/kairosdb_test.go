@@ -1,8 +1,10 @@
 package kairosdb
 
 import (
+	"encoding/json"
 	"testing"
 
+	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/formattest"
 	"github.com/edgespool/edgespool/agent/route"
 )
@@ -11,11 +13,12 @@ func open(t testing.TB) *formattest.Route { return formattest.Open(t, NewOptions
 
 func TestSeriesBecomeRecords(t *testing.T) {
 	open(t).Expect(t, map[string]string{
-		`[{"datapoints":[[1718000000,1,null],[null,{"a":2},3.0]],"tags":{"h":"\u00e9"},"name":"\u006e"}]`:     `kairosdb,h=é n=1 @2024-06-10T06:13:20Z; kairosdb,h=é n_a=2,n_quality=3i`,
-		`[{"name":"n","value":1,"attributes":{"a":1.50,"b":true,"c":null,"d":[1],"e":"","f":" "}}]`:           `kairosdb,a=1.50,b=true n=1`,
-		`[{"name":"n","value":1,"tags":{"a":"x"},"attributes":{"b":"y"},"datapoints":[[0,2]]}]`:               `kairosdb,b=y n=2 [time_replaced=1]`,
-		`[{"name":"a","value":1,"tags":{"t":"x"}},{"name":"b","value":"on"}]`:                                 `kairosdb,t=x a=1; kairosdb b="on"`,
-		`[{"name":"n","datapoints":[[1718000000,null]]},{"name":"n","datapoints":[]},{"name":"m","value":1}]`: `kairosdb m=1`,
+		`[{"tags":{"t":"x"},"datapoints":[[null,"]\"é"]],"name":"a"},{"name":"b","value":2,"tags":{"t":"x"}},{"name":"c","value":3,"tags":{"t":"y"}}]`: `kairosdb,t=x a="]\"é"; kairosdb,t=x b=2; kairosdb,t=y c=3`,
+		`[{"datapoints":[[1718000000,1,null],[null,{"a":2},3.0]],"tags":{"h":"\u00e9"},"name":"\u006e"}]`:                                              `kairosdb,h=é n=1 @2024-06-10T06:13:20Z; kairosdb,h=é n_a=2,n_quality=3i`,
+		`[{"name":"n","value":1,"attributes":{"a":1.50,"b":true,"c":null,"d":[1],"e":"","f":" "}}]`:                                                    `kairosdb,a=1.50,b=true n=1`,
+		`[{"name":"n","value":1,"tags":{"a":"x"},"attributes":{"b":"y"},"datapoints":[[0,2]]}]`:                                                        `kairosdb,b=y n=2 [time_replaced=1]`,
+		`[{"name":"a","value":1,"tags":{"t":"x"}},{"name":"b","value":"on"}]`:                                                                          `kairosdb,t=x a=1; kairosdb b="on"`,
+		`[{"name":"n","datapoints":[[1718000000,null]]},{"name":"n","datapoints":[]},{"name":"m","value":1}]`:                                          `kairosdb m=1`,
 	})
 }
 
@@ -45,5 +48,12 @@ const message = `{"body":[{"attributes":{"host":"a"},"datapoints":[[171800000000
 func TestDecodingAllocatesNothing(t *testing.T) { open(t).ExpectNoAllocations(t, []byte(message)) }
 
 func FuzzDecode(f *testing.F) {
-	open(f).Fuzz(f, message, `[{"name":"n","timestamp":1,"value":2,"tags":{}}]`)
+	r := open(f)
+	f.Add([]byte(message))
+	f.Add([]byte(`[{"name":"n","timestamp":1,"value":2,"tags":{}},{"tags":{},"datapoints":[[1,"]\""]],"name":"m"}]`))
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		if r.Check(t, payload).Err == nil && !json.Valid(format.TrimText(payload)) {
+			t.Fatal("invalid JSON was taken")
+		}
+	})
 }

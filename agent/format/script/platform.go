@@ -70,7 +70,7 @@ func (d *decoder) readRow() {
 		case "Value":
 			value = s.Read()
 		default:
-			s.Read()
+			s.Skip()
 		}
 	}
 	if len(d.name) == 0 || value.Kind == jsonscan.Invalid {

@@ -80,7 +80,7 @@ type item struct {
 func (d *decoder) readRecord(m *format.Message, b *format.Builder) {
 	s := &d.scanner
 	if s.Peek() == jsonscan.Null {
-		s.Read()
+		s.Skip()
 		return
 	}
 	if !s.Want(jsonscan.Object, "the script returns a record that is not an object") {
@@ -107,10 +107,10 @@ func (d *decoder) readRecord(m *format.Message, b *format.Builder) {
 		case "Time":
 			it.seconds = s.Read()
 		case "Nc":
-			s.Read()
+			s.Skip()
 		default:
 			stray = format.Excerpt(key)
-			s.Read()
+			s.Skip()
 		}
 	}
 	end := s.Position()
