@@ -64,7 +64,7 @@ func (a *attempt) write(ctx context.Context) error {
 	}
 	for i := range a.plan.targets {
 		t := &a.plan.targets[i]
-		t.entries = a.sift(t, t.entries)
+		t.entries = a.sift(t, slices.DeleteFunc(t.entries, a.refuseIfCrowded))
 	}
 	tablets, err := a.sendTogether(ctx, a.withoutHeld(a.plan.cutAll()))
 	// Each round confirms, refuses or defers something, or corrects a type.
@@ -186,6 +186,17 @@ func (a *attempt) confirm(tab *tablet) {
 			}
 		}
 	}
+}
+
+// refuseIfCrowded keeps a record from overwriting another. The agent gives a stamp between two milliseconds
+// only when the whole ones are taken.
+func (a *attempt) refuseIfCrowded(e entry) bool {
+	r := &a.plan.batch.Records[e.record]
+	crowded := r.Stamped && r.Time%int64(a.session.tick) != 0
+	if crowded {
+		a.refuse([]entry{e}, "the series has over 1,000 readings a second, which needs a timestamp_precision of us or ns in IoTDB")
+	}
+	return crowded
 }
 
 func (a *attempt) warnOfPrecision(e *entry) {
