@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -225,7 +224,7 @@ func (s soundSpool) deliver(t *testing.T, d *damage) (map[string]bool, agentproc
 	agent.Start(t)
 	_, err := simulate.Publish(t.Context(), simulate.Broker{URL: "tcp://" + listen}, simulate.Plan{Count: 1, QoS: 1},
 		func(time.Time) simulate.Message {
-			return simulate.Message{Topic: "point/probe", Payload: fmt.Append(nil, math.Pi)}
+			return simulate.Message{Topic: "point/probe", Payload: []byte("1")}
 		})
 	must(t, err)
 	status := agent.WaitDrained(t, 0)
@@ -238,7 +237,7 @@ func (s soundSpool) deliver(t *testing.T, d *damage) (map[string]bool, agentproc
 		text, err := os.ReadFile(file)
 		must(t, err)
 		for line := range strings.Lines(string(text)) {
-			if strings.Contains(line, "device=probe ") {
+			if strings.Contains(line, `"device":"probe"`) {
 				probes++
 			} else {
 				lines[line] = true

@@ -200,11 +200,10 @@ func (r *run) shuffledTroubles() (deck []card) {
 	return deck
 }
 
-// draw takes up to n troubles of different parts. One without crashes waits for a failed commit, so it goes first,
-// while messages still come.
+// draw takes up to n troubles of different parts.
 func draw(deck []card, n int) (hand, rest []card) {
 	for _, c := range deck {
-		if len(hand) < n && (len(hand) == 0 || !c.noCrashes && hand[0].part != c.part) {
+		if len(hand) < n && (len(hand) == 0 || !c.first && hand[0].part != c.part) {
 			hand = append(hand, c)
 		} else {
 			rest = append(rest, c)

@@ -36,7 +36,9 @@ func influxDB(t *testing.T) *store {
 		link: way,
 		sinks: map[string]storeSink{"influxdb": {
 			fmt.Sprintf(`{type: influxdb, version: 1, url: "http://%s", database: site}`, way.Addr),
-			func() []servers.Row { return db.Query(t, "site", "SELECT * FROM "+measurement+" WHERE time > 1500000000s") },
+			func() []servers.Row {
+				return db.Query(t, "site", "SELECT * FROM "+measurement+" WHERE time > 1500000000s")
+			},
 		}},
 		troubles: []trouble{
 			{name: "InfluxDB stops", begin: func(*run) func() { db.Stop(t); return func() { db.Start(t) } }},
@@ -73,7 +75,11 @@ func ioTDB(t *testing.T) *store {
 		// A restart takes many seconds.
 		troubles: []trouble{
 			{name: "IoTDB stops", most: 1, begin: func(*run) func() { db.Stop(t); return func() { db.Start(t) } }},
-			{name: iotdbKills, most: 2, begin: func(*run) func() { db.KillDataNode(); return func() { db.Start(t) } }},
+			{name: iotdbKills, most: 2, first: true, begin: func(r *run) func() {
+				r.awaitDelivery()
+				db.KillDataNode()
+				return func() { db.Start(t) }
+			}},
 		},
 	}
 }

@@ -15,6 +15,8 @@ type trouble struct {
 	begin func(*run) (end func())
 	// most limits how often it strikes in a run, unless it is 0.
 	most int
+	// first says that it must begin while all else is well.
+	first bool
 	// noCrashes says that no agent can start while it lasts.
 	noCrashes bool
 }
@@ -43,12 +45,12 @@ var diskTroubles = []trouble{
 		r.pause(2 * time.Second)
 		return func() { r.volume.free(r.t) }
 	}},
-	{name: "spells of failing writes", noCrashes: true, begin: func(r *run) func() {
+	{name: "spells of failing writes", first: true, noCrashes: true, begin: func(r *run) func() {
 		r.volume.refuseWrites(r.t, true)
 		r.awaitUnhealthy()
 		return func() { r.volume.refuseWrites(r.t, false) }
 	}},
-	{name: "read-only volumes", noCrashes: true, begin: func(r *run) func() {
+	{name: "read-only volumes", first: true, noCrashes: true, begin: func(r *run) func() {
 		r.volume.turnReadOnly(r.t)
 		r.awaitUnhealthy()
 		return func() {
@@ -57,6 +59,19 @@ var diskTroubles = []trouble{
 			r.agent.Launch(r.t)
 		}
 	}},
+}
+
+// awaitDelivery returns once every sink has confirmed more records.
+func (r *run) awaitDelivery() {
+	before := r.agent.Status(r.t)
+	r.agent.WaitStatus(r.t, "every sink has confirmed more", func(s agentproc.Status) bool {
+		for name, sink := range s.Sinks {
+			if sink.Delivered < before.Sinks[name].Delivered+100 {
+				return false
+			}
+		}
+		return true
+	})
 }
 
 func (r *run) awaitUnhealthy() {
