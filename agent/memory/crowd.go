@@ -10,7 +10,7 @@ const (
 	// crowd is a number of goroutines that only hundreds of connections bring about.
 	crowd = 500
 	// crowdedPercent is GOGC while there is a crowd.
-	crowdedPercent = 25
+	crowdedPercent = 15
 )
 
 // TightenForCrowds makes the collector run sooner while many devices are connected. Go lets as much garbage

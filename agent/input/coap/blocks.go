@@ -36,16 +36,15 @@ func (s *server) addBlock(ctx context.Context, p *peer, r *request, topic string
 	if b.size() > 1024 || len(r.Payload) > b.size() || b.more() && len(r.Payload) < b.size() {
 		return listener.Malformed("the block does not have the size that it states")
 	}
-	if total, err := r.Options.GetUint32(message.Size1); err == nil && int64(total) > int64(s.Options.MaxMessage) {
+	if int64(r.size) > int64(s.Options.MaxMessage) {
 		return s.TooLarge()
 	}
-	tag, _ := r.Options.GetString(requestTag)
 	if b.offset() == 0 {
 		p.endTransfer()
-		p.transfer = &transfer{topic: topic, tag: tag, body: s.NewBody(), deadline: time.Now().Add(s.Timeout)}
+		p.transfer = &transfer{topic: topic, tag: r.tag, body: s.NewBody(), deadline: time.Now().Add(s.Timeout)}
 	}
 	t := p.transfer
-	if t == nil || t.topic != topic || t.tag != tag || int64(len(t.body.Bytes())) != b.offset() {
+	if t == nil || t.topic != topic || t.tag != r.tag || int64(len(t.body.Bytes())) != b.offset() {
 		return errIncomplete
 	}
 	return t.body.Append(ctx, r.Payload)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
@@ -20,6 +21,8 @@ const (
 	statusBadOption = 402
 )
 
+var optionLists = sync.Pool{New: func() any { return new([maxOptions]message.Option) }}
+
 // A request is a datagram that asks for something. It points into that datagram.
 type request struct {
 	message.Message
@@ -27,6 +30,9 @@ type request struct {
 	credentials listener.Credentials
 	block       block
 	inBlocks    bool
+	// size and tag describe the whole message, if it comes in blocks and the client says so.
+	size uint32
+	tag  string
 	// unwanted has a bit for each class of answer that the client declines (RFC 7967).
 	unwanted uint32
 	// unsupported is a critical option that we do not know, or 0.
@@ -35,7 +41,9 @@ type request struct {
 
 // parse reads a datagram. If that is no request, reject says whether a Reset is due, as to a ping.
 func parse(datagram []byte) (r *request, reject bool) {
-	r = &request{Message: message.Message{Options: make(message.Options, 0, maxOptions)}}
+	options := optionLists.Get().(*[maxOptions]message.Option)
+	defer optionLists.Put(options)
+	r = &request{Message: message.Message{Options: options[:0]}}
 	_, err := coder.DefaultCoder.Decode(datagram, &r.Message)
 	if err != nil || r.Code == codes.Empty || r.Code>>5 != 0 || r.Type != message.Confirmable && r.Type != message.NonConfirmable {
 		const confirmable = 0x40 // With version 1.
@@ -51,6 +59,10 @@ func parse(datagram []byte) (r *request, reject bool) {
 		case message.Block1:
 			value, _, _ := message.DecodeUint32(o.Value)
 			r.block, r.inBlocks = block(value), true
+		case message.Size1:
+			r.size, _, _ = message.DecodeUint32(o.Value)
+		case requestTag:
+			r.tag = string(o.Value)
 		case message.NoResponse:
 			r.unwanted, _, _ = message.DecodeUint32(o.Value)
 		case message.URIHost, message.URIPort, message.Accept, message.Block2:
@@ -60,7 +72,7 @@ func parse(datagram []byte) (r *request, reject bool) {
 			}
 		}
 	}
-	r.path = strings.TrimRight(string(path), "/")
+	r.path, r.Options = strings.TrimRight(string(path), "/"), nil
 	return r, false
 }
 
