@@ -10,7 +10,7 @@ import (
 
 // watch raises the alarms that no message brings, until ctx ends: the agent's own, and those whose hold time is up.
 func watch(ctx context.Context, a admin.Agent) {
-	alerts.New(a.Spool, a.Log).Run(ctx, func() alerts.Facts {
+	alerts.New(a.Spool, a.Clock.BeforeAlarms, a.Log).Run(ctx, func() alerts.Facts {
 		a.Intake.TendRules()
 		f := alerts.Facts{Options: a.Config.Alerts, Inputs: map[string]alerts.Input{}, Sinks: map[string]drain.Status{}, Spool: a.Spool.Stats()}
 		for _, declared := range a.Config.Inputs {
@@ -20,7 +20,7 @@ func watch(ctx context.Context, a admin.Agent) {
 		for name, d := range a.Drains {
 			f.Sinks[name] = d.Status()
 		}
-		f.Devices = a.Intake.Presence()
+		f.Devices, f.Stepped = a.Intake.Presence(), a.Clock.Stepped()
 		return f
 	})
 }

@@ -1,16 +1,20 @@
 package admin
 
 import (
+	"fmt"
+	"math"
 	"net/http"
+	"strings"
 
 	"github.com/edgespool/edgespool/agent/alarm"
+	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/spool"
 )
 
 // GetAlarms lists every alarm and alert that is raised.
 var GetAlarms = define(endpoint{method: http.MethodGet, path: "/api/alarms"}, func(a *api, _ struct{}) (Alarms, error) {
-	active := alarm.Active(a.Spool)
-	return Alarms{len(active), active}, nil
+	return a.alarms(math.MaxInt), nil
 })
 
 // Alarms are those that are raised: the severe first, then the recent.
@@ -22,7 +26,28 @@ type Alarms struct {
 // alarmsInStatus keeps a status short while thousands of alarms stand.
 const alarmsInStatus = 20
 
-func (a *api) mostUrgentAlarms() Alarms {
-	active := alarm.Active(a.Spool)
-	return Alarms{len(active), active[:min(len(active), alarmsInStatus)]}
+func (a *api) alarms(most int) Alarms {
+	count, active := alarm.Active(a.Spool, most)
+	return Alarms{count, active}
+}
+
+// alarmHints point out rules that work in vain.
+func (a *api) alarmHints(stats *spool.Stats) (hints []string) {
+	if a.Intake == nil || len(a.Config.Rules) == 0 {
+		return nil
+	}
+	if idle := a.Intake.IdleRules(); len(idle) > 0 {
+		const named = 5
+		names := strings.Join(idle[:min(len(idle), named)], ", ")
+		if len(idle) > named {
+			names += fmt.Sprintf(" and %d more", len(idle)-named)
+		}
+		hints = append(hints, "these rules have not met a number that they select; check their measurement, tags and field: "+names)
+	}
+	for _, reader := range stats.Readers {
+		if reader.Queue == queue.Alarms && !reader.Absent {
+			return hints
+		}
+	}
+	return append(hints, "no sink takes the rules' alarms; add a notice sink, or alarm to a sink's only.kind")
 }

@@ -19,9 +19,9 @@ func (a *api) status(struct{}) (Status, error) {
 	s := Status{Running: a.Intake != nil, Version: a.Version, Started: a.Started, Hints: []string{}}
 	a.addInputs(&s)
 	s.Devices = a.presence().List(presence.Query{Limit: DevicePage, OfflineFirst: true})
-	s.Alarms = a.mostUrgentAlarms()
 	stats := a.Spool.Stats()
 	a.addSinks(&s, &stats)
+	s.Alarms, s.Hints = a.alarms(alarmsInStatus), append(s.Hints, a.alarmHints(&stats)...)
 	s.Spool = SpoolStatus{
 		Dir: string(a.Config.Spool.Dir), Bytes: stats.Bytes, Spare: stats.Spare, Cap: stats.Cap, Usable: stats.Usable, Full: stats.Full,
 		Damage: append([]spool.Damage{}, stats.Damage...),

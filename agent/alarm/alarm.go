@@ -7,9 +7,10 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"encoding/json"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/wire"
@@ -36,22 +37,56 @@ func ID(a *record.Alarm) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
 
-// Encode keeps the names that a device gave outside the JSON, which holds only UTF-8.
+// texts lists the texts in the order in which they are stored.
+func (k *Kept) texts() [10]*string {
+	return [...]*string{&k.State, &k.Origin, &k.Name, &k.Severity, &k.Host, (*string)(&k.Subject), &k.Field, &k.Unit, &k.When, &k.Message}
+}
+
+// Encode is terse, since every segment of the spool starts with a copy. It keeps a Value only if that is a float.
 func (k Kept) Encode() []byte {
-	value := wire.AppendText(wire.AppendText(binary.AppendVarint(nil, k.Changing), k.Subject), k.Field)
-	k.Subject, k.Field = "", ""
-	text, _ := json.Marshal(k.Alarm) // Its numbers are finite, and its times those of records.
-	return append(value, text...)
+	value := binary.AppendVarint(nil, k.Changing)
+	for _, text := range k.texts() {
+		value = wire.AppendText(value, *text)
+	}
+	var reading *float64
+	if f, ok := k.Value.(float64); ok {
+		reading = &f
+	}
+	for _, number := range [...]*float64{reading, k.Min, k.Max} {
+		if number == nil {
+			value = append(value, 0)
+		} else {
+			value = binary.BigEndian.AppendUint64(append(value, 1), math.Float64bits(*number))
+		}
+	}
+	if k.State == record.Raised {
+		value = binary.AppendVarint(binary.AppendVarint(value, k.Time.UnixNano()), k.Since.UnixNano())
+	}
+	return value
 }
 
 // Decode undoes Encode.
 func Decode(value []byte) (k Kept, ok bool) {
 	in := wire.Reader{Rest: value}
-	changing, subject, field := in.Varint(), in.Text(), in.Text()
-	if in.Broken || json.Unmarshal(in.Rest, &k.Alarm) != nil {
+	k.Changing = in.Varint()
+	for _, text := range k.texts() {
+		*text = string(in.Text())
+	}
+	number := func() *float64 {
+		if in.Byte() == 0 {
+			return nil
+		}
+		return new(math.Float64frombits(in.Uint64()))
+	}
+	if reading := number(); reading != nil {
+		k.Value = *reading
+	}
+	if k.Min, k.Max = number(), number(); k.State == record.Raised {
+		k.Time, k.Since = time.Unix(0, in.Varint()).UTC(), time.Unix(0, in.Varint()).UTC()
+	}
+	if !in.Consumed() {
 		return Kept{}, false
 	}
-	k.Changing, k.Subject, k.Field = changing, record.Series(subject), string(field)
 	return k, true
 }
 
@@ -61,17 +96,24 @@ type Store interface {
 	State(key string) []byte
 }
 
-// Active lists the raised alarms and alerts as of the last commit: the severe first, then the recent.
-func Active(store Store) []record.Alarm {
-	active := []record.Alarm{}
+// Active counts the raised alarms and alerts as of the last commit, and lists up to so many: the severe first,
+// then the recent.
+func Active(store Store, most int) (count int, active []record.Alarm) {
+	var all []*record.Alarm
 	for _, key := range store.StateKeys(prefix) {
 		if k, ok := Decode(store.State(key)); ok && k.State == record.Raised {
-			active = append(active, k.Alarm)
+			all = append(all, &k.Alarm)
 		}
 	}
-	slices.SortFunc(active, func(a, b record.Alarm) int {
-		return cmp.Or(record.CompareAlarms(&a, &b), b.Since.Compare(a.Since), strings.Compare(a.Name, b.Name),
-			cmp.Compare(a.Subject, b.Subject), strings.Compare(a.Field, b.Field))
+	slices.SortFunc(all, func(a, b *record.Alarm) int {
+		if order := cmp.Or(record.CompareAlarms(a, b), b.Since.Compare(a.Since)); order != 0 {
+			return order
+		}
+		return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Subject, b.Subject), strings.Compare(a.Field, b.Field))
 	})
-	return active
+	active = make([]record.Alarm, min(len(all), most))
+	for i := range active {
+		active[i] = *all[i]
+	}
+	return len(all), active
 }

@@ -45,7 +45,7 @@ func (k key) alarm() record.Alarm {
 	if k.tag != "" {
 		tags = append(tags, record.Tag{Key: k.tag, Value: k.value})
 	}
-	return record.Alarm{Origin: record.FromAgent, Name: k.name, Subject: record.NewSeries("", tags)}
+	return record.Alarm{Origin: record.FromAgent, Name: k.name, Stamped: true, Subject: record.NewSeries("", tags)}
 }
 
 type state struct {
@@ -63,6 +63,9 @@ type Watcher struct {
 	store Store
 	log   *slog.Logger
 	host  string
+	// beforeCommit is clock.Clock.BeforeAlarms.
+	beforeCommit func()
+	stepped      time.Duration
 
 	states  map[key]*state
 	notes   notes
@@ -79,8 +82,8 @@ type Watcher struct {
 }
 
 // New goes on from the alerts that the spool has.
-func New(store Store, log *slog.Logger) *Watcher {
-	w := &Watcher{store: store, log: log, states: map[key]*state{}, changes: map[string][]byte{}, deaf: map[string]time.Time{}}
+func New(store Store, beforeCommit func(), log *slog.Logger) *Watcher {
+	w := &Watcher{store: store, beforeCommit: beforeCommit, log: log, states: map[key]*state{}, changes: map[string][]byte{}, deaf: map[string]time.Time{}}
 	w.host, _ = os.Hostname()                           // An alert without it is still an alert.
 	_ = json.Unmarshal(store.State(notesKey), &w.notes) // Without them, old losses are told once more.
 	for _, stored := range store.StateKeys(alarm.AlertsPrefix) {
@@ -113,6 +116,7 @@ func (w *Watcher) Run(ctx context.Context, look func() Facts) {
 
 func (w *Watcher) consider(f *Facts, now time.Time) {
 	w.now, w.options = now, f.Options
+	w.followClock(f.Stepped)
 	if w.unstored.Size() < mostUnstored {
 		w.round++
 		w.checkInputs(f)
@@ -133,6 +137,17 @@ func (w *Watcher) consider(f *Facts, now time.Time) {
 		}
 	}
 	w.commit()
+}
+
+// followClock corrects the times of this run's alerts after a step.
+func (w *Watcher) followClock(stepped time.Duration) {
+	for _, s := range w.states {
+		if stepped != w.stepped && s.told != nil && s.told.Stamped {
+			s.told.Shift(stepped - w.stepped)
+			w.changes[alarm.AlertsPrefix+alarm.ID(s.told)] = alarm.Kept{Alarm: *s.told}.Encode()
+		}
+	}
+	w.stepped = stepped
 }
 
 // state returns nil for an alert that is muted.
@@ -196,7 +211,7 @@ func (w *Watcher) flip(k key, s *state, severity, message string) {
 	a.Host, a.Time, a.Message = w.host, w.now.UTC(), strings.ToValidUTF8(message[:min(len(message), longestMessage)], "")
 	stored := alarm.AlertsPrefix + alarm.ID(&a)
 	if s.told == nil {
-		a.State, a.Severity, a.Since = record.Raised, severity, s.differs.UTC()
+		a.State, a.Severity, a.Since = record.Raised, severity, a.Time.Add(s.differs.Sub(w.now))
 		s.told, w.changes[stored] = &a, alarm.Kept{Alarm: a}.Encode()
 		if s.relapses = min(s.relapses+1, 10); w.now.Sub(s.cleared) > relapseWithin {
 			s.relapses = 0
@@ -218,6 +233,7 @@ func (w *Watcher) commit() {
 		w.notes.changed = false
 	}
 	if w.unstored.Len() > 0 {
+		w.beforeCommit()
 		now := w.now.UnixNano()
 		blocks := queue.AppendBlocks(nil, new(record.Encoder), queue.Alarms, &w.unstored, now, now)
 		if w.store.Commit(spool.Change{Blocks: blocks, State: w.changes, Urgent: true}) != nil {

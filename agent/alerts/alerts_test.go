@@ -42,7 +42,7 @@ func newSite(t *testing.T) *site {
 	return s
 }
 
-func (s *site) restart() { s.watcher = New(s, slog.New(slog.DiscardHandler)) }
+func (s *site) restart() { s.watcher = New(s, func() {}, slog.New(slog.DiscardHandler)) }
 
 func (s *site) State(key string) []byte { return s.state[key] }
 
@@ -134,6 +134,18 @@ func TestAnOutageIsToldOnceWhateverHappensInIt(t *testing.T) {
 	s.expect(minute, "cleared sink_down sink=db: it takes records again")
 	s.restart()
 	s.expect(minute)
+}
+
+func TestAnAlertFollowsAStepOfTheClock(t *testing.T) {
+	s := newSite(t)
+	s.sink(drain.Down)
+	s.expect(2*minute, "raised sink_down")
+	since := s.told[0].Since
+	s.Stepped, s.now = 1000*hour, s.now.Add(1000*hour)
+	s.expect(second)
+	if _, active := alarm.Active(s, 1); active[0].Since.Sub(since) != s.Stepped {
+		t.Errorf("it began at %v, and now says %v", since, active[0].Since)
+	}
 }
 
 func TestALinkThatKeepsFailingStopsFlapping(t *testing.T) {
@@ -249,7 +261,8 @@ func TestAFleetThatFallsSilentIsCounted(t *testing.T) {
 		s.Fatalf("%d alerts, the last %+v", len(s.told), last)
 	}
 	clear(s.devices)
-	if s.pass(5 * second); len(alarm.Active(s)) > 0 {
-		s.Errorf("%d still stand", len(alarm.Active(s)))
+	s.pass(5 * second)
+	if count, _ := alarm.Active(s, 0); count > 0 {
+		s.Errorf("%d still stand", count)
 	}
 }

@@ -17,6 +17,8 @@ type Facts struct {
 	Sinks   map[string]drain.Status
 	Spool   spool.Stats
 	Devices Devices
+	// Stepped is clock.Clock.Stepped.
+	Stepped time.Duration
 }
 
 // An Input is how one is doing.

@@ -13,12 +13,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/spool"
 )
 
 const (
-	stateKey = "clock"
+	stateKey, alarmsKey = "clock", "clock/alarms"
 	// minStep is the least that counts as a step. Smaller changes are within the error of a receive time.
 	minStep = time.Second
 	// restAfter is how long no record must be offered before the stored mark is made exact again.
@@ -60,20 +61,43 @@ type step struct {
 type Clock struct {
 	system System
 	spool  *spool.Spool
-	queue  string
+	key    string
+	// alarms is the clock of queue.Alarms, in any other.
+	alarms *Clock
 	log    *slog.Logger
 
 	mu        sync.Mutex
 	state     state
 	skew      int64 // The wall clock less the steady one, as last seen.
 	shift     int64 // The steps that the intake has not heard of yet.
+	stepped   int64 // All steps of this run.
 	lastOffer time.Duration
 	unsynced  int // Changes that must be on disk before the next offer.
 }
 
 // Open loads the corrections, and notices a step that happened while the agent was not running.
-func Open(store *spool.Spool, queue string, system System, log *slog.Logger) *Clock {
-	c := &Clock{system: system, spool: store, queue: queue, log: log, state: load(store)}
+func Open(store *spool.Spool, data string, system System, log *slog.Logger) *Clock {
+	c := open(store, data, stateKey, system, log)
+	c.alarms = open(store, queue.Alarms, alarmsKey, system, slog.New(slog.DiscardHandler))
+	return c
+}
+
+// Alarms returns the clock of queue.Alarms, which Tend and Close look after too.
+func (c *Clock) Alarms() *Clock { return c.alarms }
+
+// BeforeAlarms precedes every commit to queue.Alarms. That queue has several writers, so a step corrects
+// only the records that were in the spool when it was noticed.
+func (c *Clock) BeforeAlarms() { c.alarms.Now(c.spool.Next(queue.Alarms)) }
+
+// Stepped adds up the steps that have been noticed in this run.
+func (c *Clock) Stepped() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Duration(c.stepped)
+}
+
+func open(store *spool.Spool, queue, key string, system System, log *slog.Logger) *Clock {
+	c := &Clock{system: system, spool: store, key: key, log: log, state: load(store, key)}
 	future := spool.Range{First: store.Next(queue), End: unknownEnd}
 	// Numbers that were never committed are given out again.
 	c.endSteps(future.First)
@@ -92,16 +116,16 @@ func Open(store *spool.Spool, queue string, system System, log *slog.Logger) *Cl
 	c.skew = wall - int64(steady)
 	c.reckon()
 	c.endSteps(future.First)
-	c.shift = 0
+	c.shift, c.stepped = 0, 0
 	c.save()
 	return c
 }
 
 // Stored returns the corrections of a spool that is only being read, for Correct.
-func Stored(store *spool.Spool) *Clock { return &Clock{state: load(store)} }
+func Stored(store *spool.Spool) *Clock { return &Clock{state: load(store, stateKey)} }
 
-func load(store *spool.Spool) (s state) {
-	if json.Unmarshal(store.State(stateKey), &s) != nil {
+func load(store *spool.Spool, key string) (s state) {
+	if json.Unmarshal(store.State(key), &s) != nil {
 		return state{}
 	}
 	return s
@@ -109,7 +133,7 @@ func load(store *spool.Spool) (s state) {
 
 func (c *Clock) save() {
 	encoded, _ := json.Marshal(c.state) // Numbers and strings always encode.
-	c.spool.Stage(map[string][]byte{stateKey: encoded})
+	c.spool.Stage(map[string][]byte{c.key: encoded})
 }
 
 // Now returns the time for the records numbered from next on, the steady time, and how far the clock
@@ -149,7 +173,7 @@ func (c *Clock) reckon() {
 	}
 	c.log.Info("the clock stepped", "by", offset, "correcting", len(c.state.Doubtful) > 0)
 	c.state.Began = began
-	c.shift += int64(offset)
+	c.shift, c.stepped = c.shift+int64(offset), c.stepped+int64(offset)
 	if len(c.state.Doubtful) > 0 && len(c.state.Steps) < maxSteps {
 		c.state.Steps = append(c.state.Steps, step{c.state.Doubtful.Clone(), int64(offset)})
 	}
@@ -211,6 +235,9 @@ func (c *Clock) correct(batch *record.Batch) {
 
 // Tend notices what happens while no record passes. Call it every few seconds.
 func (c *Clock) Tend() {
+	if c.alarms != nil {
+		c.alarms.Tend()
+	}
 	verified := c.system.Verified() // Asked first, so that the step that came with it is not missed.
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -228,6 +255,9 @@ func (c *Clock) Tend() {
 
 // Close stores exactly what was offered. Call it after the last Offer.
 func (c *Clock) Close() {
+	if c.alarms != nil {
+		c.alarms.Close()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.state.Sending = false

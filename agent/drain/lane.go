@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/clock"
 	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/sink"
@@ -49,6 +50,17 @@ func newLane(d *Drain, reader spool.ReaderOptions, filter func(record.Series) bo
 		l.advanceFrontier()
 	}
 	return l
+}
+
+// clock corrects the lane's times, or is nil if they are final.
+func (l *lane) clock() *clock.Clock {
+	switch l.queue {
+	case queue.Data:
+		return l.drain.clock
+	case queue.Alarms:
+		return l.drain.clock.Alarms()
+	}
+	return nil
 }
 
 func (l *lane) advanceFrontier() {
@@ -120,8 +132,8 @@ func (l *lane) take(j *job, c *cursor, numbers *spool.Ranges, points int) error 
 	}
 	first := j.batch.Len()
 	defer func() {
-		if l.queue == queue.Data {
-			l.drain.clock.Offer(&record.Batch{Records: j.batch.Records[first:]})
+		if c := l.clock(); c != nil {
+			c.Offer(&record.Batch{Records: j.batch.Records[first:]})
 		}
 	}()
 	for len(*numbers) > 0 && wantsMore() {

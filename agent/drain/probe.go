@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/spool"
 )
@@ -175,8 +174,8 @@ func (r *readback) each(ctx context.Context, l *lane, numbers spool.Ranges, visi
 			}
 			wanted.First = got.End
 			part := record.Batch{Records: slices.Clone(c.batch.Records[got.First-c.numbers.First : got.End-c.numbers.First])}
-			if l.queue == queue.Data {
-				r.drain.clock.Correct(&part)
+			if c := l.clock(); c != nil {
+				c.Correct(&part)
 			}
 			for i := range part.Records {
 				rec := &part.Records[i]

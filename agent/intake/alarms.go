@@ -23,7 +23,18 @@ func (in *Intake) SetRules(declared []rules.Rule) {
 		in.tendRules()
 		in.rules.Flush(in.open.state)
 	}
-	in.rules = rules.New(declared, state{intake: in}, in.clock.Steady())
+	// Every segment starts with a copy of the state.
+	in.rules = rules.New(declared, state{intake: in}, in.spool.Stats().Cap/8, in.clock.Steady())
+}
+
+// IdleRules names the rules that have long had nothing to judge, which is how a misspelling shows.
+func (in *Intake) IdleRules() []string {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.rules == nil {
+		return nil
+	}
+	return in.rules.Idle(in.clock.Steady())
 }
 
 // TendRules raises and clears what is due without a message. Call it about once a second.
@@ -36,7 +47,7 @@ func (in *Intake) TendRules() {
 }
 
 func (in *Intake) tendRules() {
-	if in.rules.Tend(in.clock.Steady(), &in.open.alarms) {
+	if _, steady := in.now(); in.rules.Tend(steady, &in.open.alarms) {
 		in.touch(never)
 	}
 }
@@ -50,7 +61,7 @@ func (in *Intake) judge(first int) {
 	for i := first; i < g.batch.Len(); i++ {
 		r := &g.batch.Records[i]
 		for field := range in.router.AlarmPoints(r) {
-			g.alarms.AppendAlarmReading(in.pointSeries(point{r.Series, r.Shape.Fields[field].Name}), r.Time, &g.batch, g.batch.Values(i)[field])
+			g.alarms.AppendAlarmReading(in.pointSeries(point{r.Series, r.Shape.Fields[field].Name}), r, &g.batch, g.batch.Values(i)[field])
 		}
 	}
 }

@@ -77,6 +77,7 @@ func (in *Intake) commit(ctx context.Context, encoder *record.Encoder) error {
 	}
 	blocks := queue.AppendBlocks(nil, encoder, queue.Data, &g.batch, g.oldest, g.newest)
 	if now := time.Now().UnixNano(); g.alarms.Len() > 0 {
+		in.clock.BeforeAlarms()
 		blocks = queue.AppendBlocks(blocks, encoder, queue.Alarms, &g.alarms, now, now)
 	}
 	change := spool.Change{Blocks: g.letters.AppendBlock(blocks), State: g.state}

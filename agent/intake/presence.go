@@ -53,6 +53,9 @@ func (in *Intake) now() (wall int64, steady time.Duration) {
 	if shift != 0 {
 		in.stamps.shift(shift)
 		in.devices.Shift(shift)
+		if in.rules != nil {
+			in.rules.Shift(shift)
+		}
 	}
 	return wall, steady
 }

@@ -72,6 +72,8 @@ type Alarm struct {
 	Time    time.Time `json:"time"`
 	// Since is when the condition began.
 	Since time.Time `json:"since,omitzero"`
+	// Stamped says that the agent's clock gave the times, not a device's.
+	Stamped bool `json:"-"`
 }
 
 // valueShapes name a value by its kind, since a database fixes the type of a field.
@@ -146,15 +148,16 @@ func (b *Batch) AppendAlarm(shapes *Shapes, a *Alarm) {
 		add("max", FloatValue(*a.Max))
 	}
 	if !a.Since.IsZero() {
-		add("since_ms", IntValue(a.Since.UnixMilli()))
+		// As a length, it stays true when the record's time is corrected.
+		add("lasted_ms", IntValue(a.Time.Sub(a.Since).Milliseconds()))
 	}
-	copy(b.Append(Record{Series: a.Series(), Shape: shapes.Intern(fields), Time: a.Time.UnixNano()}), values)
+	copy(b.Append(Record{Series: a.Series(), Shape: shapes.Intern(fields), Time: a.Time.UnixNano(), Stamped: a.Stamped}), values)
 }
 
 // AppendAlarmReading adds a sample or an alarm point without allocating. The series is an Alarm's, and v is
-// a value of the batch from.
-func (b *Batch) AppendAlarmReading(series Series, time int64, from *Batch, v Value) {
-	b.Append(Record{Series: series, Shape: &valueShapes[v.kind], Time: time})[0] = b.adopt(from, v)
+// a value of the record r of the batch from.
+func (b *Batch) AppendAlarmReading(series Series, r *Record, from *Batch, v Value) {
+	b.Append(Record{Series: series, Shape: &valueShapes[v.kind], Time: r.Time, Stamped: r.Stamped})[0] = b.adopt(from, v)
 }
 
 // valueOf undoes Any.
@@ -180,7 +183,7 @@ func (b *Batch) Alarm(i int) (a Alarm, ok bool) {
 	if r.Series.AlarmState() == "" {
 		return a, false
 	}
-	a.Time = time.Unix(0, r.Time).UTC()
+	a.Time, a.Stamped = time.Unix(0, r.Time).UTC(), r.Stamped
 	var measurement string
 	var tags []Tag
 	own := map[string]*string{
@@ -209,8 +212,8 @@ func (b *Batch) Alarm(i int) (a Alarm, ok bool) {
 			a.Min = new(v.Float())
 		case Field{"max", Float}:
 			a.Max = new(v.Float())
-		case Field{"since_ms", Int}:
-			a.Since = time.UnixMilli(v.Int()).UTC()
+		case Field{"lasted_ms", Int}:
+			a.Since = a.Time.Add(-time.Duration(v.Int()) * time.Millisecond)
 		}
 	}
 	return a, true
@@ -224,6 +227,9 @@ func (a *Alarm) About() string {
 	}
 	return strings.TrimSpace(strings.Join(append(words, a.Field), " "))
 }
+
+// Shift follows a step of the clock that gave the alarm's times.
+func (a *Alarm) Shift(by time.Duration) { a.Time, a.Since = a.Time.Add(by), a.Since.Add(by) }
 
 // Summary says in one line what the alarm is about and what was seen.
 func (a *Alarm) Summary() string {

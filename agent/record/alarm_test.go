@@ -35,7 +35,7 @@ func TestAnAlarmReadingKeepsItsKind(t *testing.T) {
 	series := (&Alarm{State: Listed, Subject: NewSeries("edgebox", nil), Field: "YX_001"}).Series()
 	for i, want := range []any{1.5, int64(1<<53 + 1), uint64(7), true, "trip"} {
 		v, _ := from.valueOf(want)
-		batch.AppendAlarmReading(series, 1, &from, v)
+		batch.AppendAlarmReading(series, &Record{}, &from, v)
 		if got, _ := batch.Alarm(i); got.Value != want || got.Field != "YX_001" || !series.IsAlarmReading() {
 			t.Errorf("got %+v, want the value %v", got, want)
 		}

@@ -5,6 +5,7 @@
 package rules
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,8 @@ type source struct {
 	Selector
 	rule   *rule
 	signal int
+	// fed says that it has selected a value.
+	fed bool
 }
 
 // An Engine is for one goroutine at a time. Times called now are readings of a steady clock.
@@ -48,18 +51,23 @@ type Engine struct {
 
 	overflow, failing *rule
 	shapes            record.Shapes
-	now               time.Duration
+	began, now        time.Duration
 	out               *record.Batch
 }
 
-// stateBudget holds some fifteen thousand alarms.
-const stateBudget = 8 << 20
+const (
+	// stateBudget holds some fifteen thousand alarms.
+	stateBudget = 8 << 20
+	// idleAfter gives a device that reports every five minutes a few turns.
+	idleAfter = 20 * time.Minute
+)
 
-// New goes on from the state that an earlier engine flushed, even one with other rules.
-func New(rules []Rule, stored format.Store, now time.Duration) *Engine {
+// New goes on from the state that an earlier engine flushed, even one with other rules. The state stays
+// within room bytes.
+func New(rules []Rule, stored format.Store, room int64, now time.Duration) *Engine {
 	e := &Engine{
 		states: map[stateKey]*state{}, stirred: map[record.Series]map[string]int{}, unsaved: map[stateKey]*state{},
-		budget: stateBudget, now: now, overflow: ownRule("too_many_alarms"), failing: ownRule("rule_failing"),
+		budget: int(min(room, stateBudget)), now: now, began: now, overflow: ownRule("too_many_alarms"), failing: ownRule("rule_failing"),
 	}
 	sources := map[string][]*source{}
 	for _, declared := range rules {
@@ -148,7 +156,8 @@ func (e *Engine) Judge(data *record.Batch, first int, now time.Duration, alarms 
 func (e *Engine) begin(now time.Duration, alarms *record.Batch) {
 	e.now, e.out = now, alarms
 	for _, a := range e.orphans {
-		a.State, a.Value, a.Time, a.Message = record.Cleared, nil, time.Now(), "the rule was removed or no longer applies"
+		a.State, a.Value, a.Message = record.Cleared, nil, "the rule was removed or no longer applies"
+		a.Time, a.Stamped = time.Now(), true
 		alarms.AppendAlarm(&e.shapes, &a)
 	}
 	e.orphans = nil
@@ -182,7 +191,7 @@ func (e *Engine) Tend(now time.Duration, alarms *record.Batch) (changed bool) {
 			e.remove(s)
 		case crowded && silence >= abandonedAfter && s.rule != e.overflow:
 			if s.raised() {
-				s.value, s.note = nil, "nothing was heard for a day, and the room is needed"
+				s.value, s.stamped, s.note = nil, true, "nothing was heard for a day, and the room is needed"
 				e.flip(s, time.Now().UnixNano())
 			}
 			e.remove(s)
@@ -202,8 +211,42 @@ func (e *Engine) report(own *rule, subject record.Series, trouble string) {
 	} else if s == nil {
 		s = e.add(stateKey{own, subject, ""})
 	}
-	s.note = strings.ToValidUTF8(trouble[:min(len(trouble), longestMessage)], "")
+	s.stamped, s.note = true, strings.ToValidUTF8(trouble[:min(len(trouble), longestMessage)], "")
 	e.observe(s, trouble != "", time.Now().UnixNano())
+}
+
+// Shift follows a step of the agent's clock, so that it neither ends a hold time nor makes news look like history.
+func (e *Engine) Shift(by int64) {
+	for _, s := range e.states {
+		for i := range s.windows {
+			if own := &s.windows[i]; own.stamped {
+				own.order.newest, s.windowsChanged, e.unsaved[s.stateKey] = own.order.newest+by, true, s
+				for j := range own.samples {
+					own.samples[j].time += by
+				}
+			}
+		}
+		if !s.stamped {
+			continue
+		}
+		if s.order.newest += by; s.changing != 0 {
+			s.changing += by
+		}
+		if s.raised() && s.told.Stamped {
+			s.told.Shift(time.Duration(by))
+		}
+		s.alarmChanged, e.unsaved[s.stateKey] = true, s
+	}
+}
+
+// Idle names the rules with a selector that has matched no number in a long while since the start.
+func (e *Engine) Idle(now time.Duration) (names []string) {
+	for _, s := range e.sources {
+		if !s.fed && now-e.began >= idleAfter {
+			names = append(names, s.rule.pattern.Name)
+		}
+	}
+	return slices.Compact(names)
 }
 
 // Flush puts what has changed into the state of the commit that holds the alarms.

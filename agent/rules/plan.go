@@ -107,6 +107,7 @@ func (p *planner) watch(selected *selection, field string) *watch {
 		if !format.MatchAny(s.Field, field) {
 			continue
 		}
+		s.fed = true
 		calm := nothing
 		if s.rule.limits != nil {
 			calm = s.rule.limits.calm()

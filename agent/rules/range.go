@@ -63,7 +63,7 @@ func (e *Engine) compare(r *rule, sample *record.Record, field string, v float64
 		s = e.admit(key)
 	}
 	if matches && l.samples {
-		e.out.AppendAlarmReading(sampleSeries(key, s), sample.Time, nil, record.FloatValue(v))
+		e.out.AppendAlarmReading(sampleSeries(key, s), sample, nil, record.FloatValue(v))
 	}
 	if s == nil {
 		return
@@ -74,7 +74,7 @@ func (e *Engine) compare(r *rule, sample *record.Record, field string, v float64
 	if s.raised() {
 		matches = l.keeping.holds(v) == l.inside
 	}
-	s.number, s.value = v, &s.number
+	s.number, s.value, s.stamped = v, &s.number, sample.Stamped
 	e.observe(s, matches, sample.Time)
 }
 

@@ -63,7 +63,12 @@ func (s *site) restart(options ...Options) {
 		}
 		rules = append(rules, Rule{Name: fmt.Sprint("r", i), Options: o})
 	}
-	s.Engine = New(rules, s.stored, s.now)
+	s.Engine = New(rules, s.stored, stateBudget, s.now)
+}
+
+func (s *site) active() []record.Alarm {
+	_, active := alarm.Active(s.stored, 1000)
+	return active
 }
 
 const epoch = 1_780_000_000
@@ -174,13 +179,37 @@ func TestHistoryChangesNothingButAClockThatWentBackDoes(t *testing.T) {
 	s.expect(s.temp(3, 50.0), "raised")
 }
 
+func TestAStepOfTheClockIsNoTimePassing(t *testing.T) {
+	s := newSite(t, rangeRule(func(o *Range) { o.Hold = seconds(30) }))
+	stamped := func(second int, v float64) string {
+		var alarms record.Batch
+		data := recordtest.Batch(reading("a", second, fields{"temp": v}))
+		data.Records[0].Stamped = true
+		s.Judge(data, 0, s.now, &alarms)
+		return s.commit(&alarms)
+	}
+	s.expect(stamped(0, 50), "")
+	s.Shift(9000e9)
+	s.expect(stamped(9001, 50), "")
+	s.expect(stamped(9030, 50), "raised")
+	s.Shift(-5000e9)
+	s.expect(s.wait(0)+fmt.Sprint(s.active()[0].Since.Unix()-epoch), "4000")
+	s.expect(stamped(4031, 1), "cleared")
+}
+
+func TestARuleThatSelectsNoNumberIsNamed(t *testing.T) {
+	s := newSite(t, rangeRule(nil), rangeRule(func(o *Range) { o.Field = []string{"Temp", "power"} }))
+	s.send(reading("a", 0, fields{"temp": 1.0, "power": "ON"}))
+	s.expect(fmt.Sprint(s.Idle(time.Minute), s.Idle(idleAfter)), "[] [r1]")
+}
+
 func TestAnAlarmEndsWithItsRule(t *testing.T) {
 	s := newSite(t, rangeRule(nil), rangeRule(nil), rangeRule(func(o *Range) { o.Hold = seconds(5) }), rangeRule(nil))
 	s.expect(s.temp(0, 50.0), "raised raised raised")
 	s.restart(rangeRule(func(o *Range) { o.Severity = record.Critical }), rangeRule(func(o *Range) { o.Field = []string{"other"} }),
 		rangeRule(func(o *Range) { o.Hold, o.Max = seconds(5), new(60.0) }))
 	s.expect(s.commit(new(record.Batch)), "")
-	s.expect(fmt.Sprint(len(alarm.Active(s.stored))), "3")
+	s.expect(fmt.Sprint(len(s.active())), "3")
 	s.expect(s.wait(time.Minute), "cleared cleared")
 	s.expect(s.temp(1, 1.0), "cleared")
 	s.expect(s.last[0].Severity, record.Warning)
@@ -193,7 +222,7 @@ func TestStateIsBoundedAndSaysSo(t *testing.T) {
 	for i := range 100 {
 		s.send(reading(fmt.Sprint(i), 0, fields{"temp": 50.0}))
 	}
-	active := alarm.Active(s.stored)
+	active := s.active()
 	if len(active) > 30 || !slices.ContainsFunc(active, func(a record.Alarm) bool { return a.Name == "too_many_alarms" }) {
 		t.Fatalf("got %+v", active)
 	}
@@ -258,7 +287,7 @@ func TestTheEngineAgreesWithAPlainModel(t *testing.T) {
 			}
 		}
 		maps.DeleteFunc(raised, func(_ string, raised bool) bool { return !raised })
-		s.expect(fmt.Sprint(len(alarm.Active(s.stored))), fmt.Sprint(len(raised)))
+		s.expect(fmt.Sprint(len(s.active())), fmt.Sprint(len(raised)))
 	})
 }
 

@@ -46,7 +46,7 @@ func (k stateKey) alarm(state string) record.Alarm {
 }
 
 func (k stateKey) size() int {
-	size := 400 + 2*len(k.subject) + 2*len(k.field)
+	size := 400 + 2*len(k.subject) + 2*len(k.field) + len(k.rule.pattern.Message)
 	if w := k.rule.script; w != nil {
 		size += len(w.names) * (64 + 16*w.length)
 	}
@@ -63,6 +63,8 @@ type state struct {
 	changing   int64
 	due, heard time.Duration
 	order      order
+	// stamped says that the agent's clock gave these times.
+	stamped bool
 
 	// value points to number, if there is one. With note it goes into the next record.
 	value  *float64
@@ -158,7 +160,7 @@ func (e *Engine) flip(s *state, at int64) {
 		// The severity is the one that was raised, even if the rule has changed, so that the same sinks hear of it.
 		a.State, a.Since, a.Severity, a.Message = record.Cleared, s.told.Since, s.told.Severity, s.note
 	}
-	if a.Time = time.Unix(0, at).UTC(); s.value != nil {
+	if a.Time, a.Stamped = time.Unix(0, at).UTC(), s.stamped; s.value != nil {
 		a.Value = *s.value
 	}
 	e.out.AppendAlarm(&e.shapes, &a)

@@ -46,7 +46,7 @@ type windowed struct {
 	// blamed is the subject of the alert about this script.
 	blamed record.Series
 	// debt is the time charged, as of chargedAt.
-	debt, chargedAt, credit time.Duration
+	debt, chargedAt, timeout time.Duration
 }
 
 type sample struct {
@@ -58,12 +58,13 @@ type sample struct {
 type window struct {
 	samples []sample
 	order   order
+	stamped bool
 }
 
 func (o *Script) compile(name string) []*source {
 	w := &windowed{
 		names: slices.Sorted(maps.Keys(o.Signals)), length: o.Window, per: o.Per, perSeries: len(o.Per) == 0, call: o.newCaller(),
-		blamed: record.NewSeries("", []record.Tag{{Key: "rule", Value: name}}), credit: mostTimeouts * time.Duration(o.Timeout),
+		blamed: record.NewSeries("", []record.Tag{{Key: "rule", Value: name}}), timeout: time.Duration(o.Timeout),
 	}
 	w.subjects.Budget = 1 << 20
 	w.meaning = xxhash.Sum64String(fmt.Sprintf("%q %q", o.Signals, o.Per))
@@ -75,7 +76,7 @@ func (o *Script) compile(name string) []*source {
 		// Signals that differ only in their fields are those of one device, whichever it is.
 		w.perSeries = w.perSeries && slices.Equal(first.Measurement, signal.Measurement) && maps.EqualFunc(first.Tags, signal.Tags, slices.Equal)
 		quoted, _ := json.Marshal(name) // A string always encodes.
-		w.quoted, sources = append(w.quoted, quoted), append(sources, &source{signal, r, i})
+		w.quoted, sources = append(w.quoted, quoted), append(sources, &source{Selector: signal, rule: r, signal: i})
 	}
 	return sources
 }
@@ -115,7 +116,7 @@ func (e *Engine) collect(from *source, r *record.Record, v float64) {
 	if len(own.samples) == w.length {
 		own.samples = slices.Delete(own.samples, 0, 1)
 	}
-	own.samples = append(own.samples, sample{r.Time, v})
+	own.samples, own.stamped = append(own.samples, sample{r.Time, v}), r.Stamped
 	s.windowsChanged, e.unsaved[key] = true, s
 	if !slices.Contains(e.due, s) {
 		e.due = append(e.due, s)
@@ -130,22 +131,23 @@ func (e *Engine) run(s *state) {
 		if len(own.samples) == 0 {
 			return
 		}
-		full, newest = full && len(own.samples) == w.length, max(newest, own.samples[len(own.samples)-1].time)
+		if full = full && len(own.samples) == w.length; own.order.newest > newest {
+			newest, s.stamped = own.order.newest, own.stamped
+		}
 	}
 	w.debt, w.chargedAt = max(0, w.debt-(e.now-w.chargedAt)/refillShare), e.now
-	if s.stale = w.debt >= w.credit; s.stale {
+	if s.stale = w.debt >= mostTimeouts*w.timeout; s.stale {
 		e.report(e.failing, w.blamed, "the script is too slow to be run for every sample")
 		return
 	}
 	start := time.Now()
 	result, err := w.call(w.spell(s.windows))
 	took := time.Since(start)
-	slow := took > min(quickCall, w.credit/mostTimeouts/2)
-	if slow {
-		w.debt += took
+	if took >= min(quickCall, w.timeout) {
+		w.debt += min(took, w.timeout) // More means that the whole machine stood still.
 	}
 	switch text := string(result); {
-	case err != nil && !full && !slow:
+	case err != nil && !full && took < w.timeout:
 		// A script may take for granted that its windows are full.
 	case err != nil:
 		e.report(e.failing, w.blamed, err.Error())
@@ -203,7 +205,7 @@ func (e *Engine) loadWindows(stored format.Store, sources map[string][]*source) 
 				last += in.Varint()
 				samples[j] = sample{last, math.Float64frombits(in.Uint64())}
 			}
-			s.windows[i] = window{samples[max(0, len(samples)-s.rule.script.length):], order{last, e.now}}
+			s.windows[i] = window{samples: samples[max(0, len(samples)-s.rule.script.length):], order: order{last, e.now}}
 		}
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/admin"
@@ -35,7 +36,7 @@ func (a *alarmsCommand) Run(c *console) error {
 
 func alarmLines(alarms admin.Alarms, now time.Time) (lines []string) {
 	for _, a := range alarms.Active {
-		lines = append(lines, fmt.Sprintf("%s %s for %s: %s", a.Severity, a.Name, roughly(now.Sub(a.Since)), a.Summary()))
+		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %s for %s: %s", a.Severity, a.Name, roughly(now.Sub(a.Since)), a.Summary()), ": "))
 	}
 	if more := alarms.Count - len(lines); more > 0 {
 		lines = append(lines, fmt.Sprintf("and %s more; see: edgespool alarms", grouped(uint64(more))))

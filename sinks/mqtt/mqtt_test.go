@@ -89,7 +89,7 @@ func TestAlarmsAndAlarmPointsHaveTheirTopicsAndBodies(t *testing.T) {
 		{Key: "site", Value: "Station_HZ"}, {Key: "gateway", Value: "EB20240001"}, {Key: "device", Value: "BMS01"},
 	})}
 	batch := sinktest.Alarms(sinktest.Alarm(record.Raised, "a"))
-	batch.AppendAlarmReading(point.Series(), 1718000000000e6, nil, record.FloatValue(1))
+	batch.AppendAlarmReading(point.Series(), &record.Record{Time: 1718000000000e6}, nil, record.FloatValue(1))
 	if got := sinktest.Connect(t, options(broker.URL)).Write(t.Context(), batch); got.Err != nil {
 		t.Fatal(got.Err)
 	}

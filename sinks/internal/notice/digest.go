@@ -160,7 +160,7 @@ func (w *Writer) line(s *story) string {
 	state := strings.ToUpper(inert(s.State, longestValue))
 	switch {
 	case w.template == nil || s.Origin != record.FromRule:
-		line = state + " " + inert(fmt.Sprintf("%s %s: %s", s.Severity, s.Name, s.Summary()), longestValue+longestTitle) + " (" + spellTime(s.Time) + ")"
+		line = state + " " + inert(strings.TrimSuffix(s.Severity+" "+s.Name+": "+s.Summary(), ": "), longestValue+longestTitle) + " (" + spellTime(s.Time) + ")"
 	case w.saysState:
 		line = w.template.fill(&s.event)
 	default:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,6 +70,7 @@ func (o *HookOptions) Open(env sink.Env) (*Hook, error) {
 	}
 	// An error page may repeat the path and the query, decoded or not. Shorter parts are ordinary words.
 	const shortestToken = 8
+	h.Hide(u.Path, u.EscapedPath())
 	for part := range strings.FieldsFuncSeq(u.RequestURI(), func(r rune) bool { return strings.ContainsRune("/?&", r) }) {
 		if _, value, named := strings.Cut(part, "="); named && strings.Contains(u.RawQuery, part) {
 			part = value
@@ -89,6 +91,8 @@ func (h *Hook) Hide(secrets ...string) {
 			h.Secrets = append(h.Secrets, secret)
 		}
 	}
+	// One secret may be a part of another.
+	slices.SortFunc(h.Secrets, func(a, b string) int { return len(b) - len(a) })
 }
 
 // Reach asks for the host's front page, since some hooks fire on any request to their own URL.

@@ -1,0 +1,78 @@
+package intake_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/alarm"
+	"github.com/edgespool/edgespool/agent/clock"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/rules"
+	"github.com/edgespool/edgespool/spool"
+)
+
+func newAlarmRig(t *testing.T) *rig {
+	r := newRig(t, 0)
+	r.options.Readers = append(r.options.Readers, spool.ReaderOptions{Name: queue.AlarmReader("db"), Queue: queue.Alarms})
+	r.restart()
+	return r
+}
+
+func above(limit float64) []rules.Rule {
+	return []rules.Rule{{Name: "high", Options: &rules.Range{Selector: rules.Selector{Field: []string{"v"}}, When: "outside", Max: &limit}}}
+}
+
+func valued(v string) input.Message {
+	return input.Message{Topic: "plain/a", Payload: []byte(`{"v":` + v + `}`)}
+}
+
+func (r *rig) alarms() (batch *record.Batch, states []string) {
+	batch = new(record.Batch)
+	for _, block := range r.blocks(queue.Alarms) {
+		r.must(new(record.Decoder).Append(batch, block.Data, block.First))
+	}
+	for _, made := range batch.Records {
+		states = append(states, made.Series.AlarmState())
+	}
+	return batch, states
+}
+
+func TestNewRulesGoOnFromAlarmsThatAreNotCommittedYet(t *testing.T) {
+	r := newAlarmRig(t)
+	r.intake.SetRules(above(5))
+	s := r.open("", false)
+	_, err := s.Submit(new(valued("9")))
+	r.must(err)
+	r.intake.SetRules(above(7))
+	r.send(s, valued("8"))
+	if count, _ := alarm.Active(r.spool, 0); count != 1 {
+		t.Errorf("%d alarms stand once the reading is acknowledged", count)
+	}
+	r.intake.SetRules(nil)
+	r.intake.SetRules(nil)
+	r.send(s, valued("8"))
+	count, _ := alarm.Active(r.spool, 0)
+	if _, states := r.alarms(); count != 0 || !slices.Equal(states, []string{record.Raised, record.Cleared}) {
+		t.Errorf("%d stand after %v", count, states)
+	}
+}
+
+func TestAnAlarmsTimeIsCorrectedWhenTheClockIsSet(t *testing.T) {
+	r := newAlarmRig(t)
+	r.intake.SetRules(above(5))
+	s := r.open("", false)
+	r.send(s, valued("9"))
+	r.system.Step(1000 * time.Hour)
+	r.send(s, valued("1"))
+	r.restart()
+	batch, _ := r.alarms()
+	clock.Open(r.spool, queue.Data, r.system, r.options.Log).Alarms().Correct(batch)
+	raised, _ := batch.Alarm(0)
+	cleared, _ := batch.Alarm(1)
+	if want := time.Unix(0, noon).Add(1000 * time.Hour); !raised.Time.Equal(want) || !cleared.Since.Equal(want) || cleared.Time.Sub(want) != time.Second {
+		t.Errorf("want both to begin at %v: %+v and %+v", want, raised, cleared)
+	}
+}
