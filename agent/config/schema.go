@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/edgespool/edgespool/agent/alerts"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/agent/rules"
 )
 
 type object = map[string]any
@@ -38,6 +40,8 @@ func Schema(catalog Catalog) []byte {
 			"presence": section("When a silent device counts as offline.", new(presence.DefaultOptions())),
 			"inputs":   named("Where messages come from, by a name of your choice.", choiceSchema("type", catalog.Inputs, &struct{}{})),
 			"routes":   with(listSchema(ref("route")), "description", "How messages are decoded. The first route that matches takes a message."),
+			"rules":    object{"description": "Alarm rules, by a name of your choice.", "type": []string{"object", "null"}, "additionalProperties": ruleSchema()},
+			"alerts":   section("When the agent reports its own troubles.", new(alerts.DefaultOptions())),
 			"sinks":    named("Where records go, by a name of your choice. The name owns the backlog.", choiceSchema("type", catalog.Sinks, new(drain.DefaultOptions()))),
 		},
 		"definitions": object{
@@ -77,6 +81,16 @@ func choiceSchema[Options any](key string, types map[string]func() Options, shar
 		cases = append(cases, object{"if": object{"properties": object{key: object{"const": name}}, "required": []string{key}}, "then": own})
 	}
 	return with(schema, "allOf", cases)
+}
+
+// ruleSchema is a choice in which the type may be left out.
+func ruleSchema() object {
+	types, _ := rules.Types()
+	return object{
+		"if":   object{"required": []string{"type"}},
+		"then": choiceSchema("type", types, &struct{}{}),
+		"else": structSchema(reflect.ValueOf(types[rules.DefaultType]()).Elem()),
+	}
 }
 
 // structSchema takes the defaults from v.

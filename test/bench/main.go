@@ -28,6 +28,7 @@ var sections = []section{
 	{"steady", "targets", steady},
 	{"backlog", "targets", backlog},
 	{"start", "targets", startUp},
+	{"rules", "targets", rules},
 	{"paths", "matrix", paths},
 	{"commands", "matrix", commands},
 	{"memory", "matrix", memory},
