@@ -166,26 +166,27 @@ func TestWithoutASyncOrRoomTheAnswerIsBusy(t *testing.T) {
 	}
 }
 
+func (r *rig) shakeHands(local string) (device, net.PacketConn) {
+	socket, err := net.ListenPacket("udp", local)
+	if err != nil {
+		r.Fatal(err)
+	}
+	conn, err := dtls.ClientWithOptions(socket, net.UDPAddrFromAddrPort(netip.MustParseAddrPort(r.options.Listen)), dtls.WithPSKIdentityHint([]byte("7")),
+		dtls.WithPSK(func([]byte) ([]byte, error) { return []byte(key), nil }), dtls.WithCipherSuites(dtls.TLS_PSK_WITH_AES_128_CCM_8))
+	if err != nil {
+		r.Fatal(err)
+	}
+	r.Cleanup(func() { _ = conn.Close() })
+	return device{r.T, conn}, socket
+}
+
 func TestADeviceThatRestartsShakesHandsAgainFromItsPort(t *testing.T) {
 	r := start(t, func(o *Options) { o.Devices, o.PSK = map[string]option.Secret{"7": key}, true })
-	server, local := net.UDPAddrFromAddrPort(netip.MustParseAddrPort(r.options.Listen)), servers.FreeAddr(t)
-	connect := func() (device, net.PacketConn) {
-		socket, err := net.ListenPacket("udp", local)
-		if err != nil {
-			t.Fatal(err)
-		}
-		conn, err := dtls.ClientWithOptions(socket, server, dtls.WithPSKIdentityHint([]byte("7")),
-			dtls.WithPSK(func([]byte) ([]byte, error) { return []byte(key), nil }), dtls.WithCipherSuites(dtls.TLS_PSK_WITH_AES_128_CCM_8))
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = conn.Close() })
-		return device{t, conn}, socket
-	}
-	d, socket := connect()
+	local := servers.FreeAddr(t)
+	d, socket := r.shakeHands(local)
 	d.expect(codes.Changed, datagram(codes.POST, 1, "/", "1"))
 	_ = socket.Close() // The session ends without a word.
-	d, _ = connect()
+	d, _ = r.shakeHands(local)
 	d.expect(codes.Forbidden, datagram(codes.POST, 2, "/devices/8", "2"))
 
 	r.Hold()
@@ -195,6 +196,20 @@ func TestADeviceThatRestartsShakesHandsAgainFromItsPort(t *testing.T) {
 	}
 	r.run.Stop()
 	d.expect(codes.Changed, nil)
+}
+
+func TestHandshakesThatNeverFinishAreLimitedAndEnd(t *testing.T) {
+	r := start(t, func(o *Options) {
+		o.Devices, o.PSK, o.Timeout = map[string]option.Secret{"7": key}, true, option.Duration(8*time.Second)
+	})
+	// The first byte of a ClientHello, and no more.
+	begun := []byte("\x16\xfe\xfd\x00\x00\x00\x00\x00\x00\x00\x00\x00\x0d" + "\x01\x00\x00\x40\x00\x00\x00\x00\x00\x00\x00\x01\xfe")
+	inputtest.Await(t, "the limit", func() bool {
+		_, _ = r.dial().Write(begun)
+		return r.Counted("handshakes_deferred") > 0
+	})
+	d, _ := r.shakeHands("127.0.0.1:0")
+	d.expect(codes.Changed, datagram(codes.POST, 1, "/", "1"))
 }
 
 func FuzzRequests(f *testing.F) {

@@ -82,7 +82,7 @@ func (ss *sessions) receive(ctx context.Context, from netip.AddrPort, datagram [
 	defer ss.mu.Unlock()
 	established, shaking := ss.established[from], ss.shaking[from]
 	if hello && shaking == nil {
-		if len(ss.shaking) >= maxHandshakes {
+		if len(ss.shaking) >= maxHandshakes && !ss.abandonStaleHandshake() {
 			ss.Note("handshakes_deferred", "many clients are shaking hands, so one has to ask again", "from", from.Addr().Unmap())
 			return
 		}
@@ -98,6 +98,19 @@ func (ss *sessions) receive(ctx context.Context, from netip.AddrPort, datagram [
 	if established != nil && (record.Epoch > 0 || shaking == nil && record.ContentType != protocol.ContentTypeAlert) {
 		established.deliver(datagram)
 	}
+}
+
+// abandonStaleHandshake keeps clients with a wrong key, which never finish, from holding up the others.
+func (ss *sessions) abandonStaleHandshake() bool {
+	stale := time.Now().Add(-ss.Timeout / 4)
+	for address, link := range ss.shaking {
+		if link.began.Before(stale) {
+			delete(ss.shaking, address)
+			link.end()
+			return true
+		}
+	}
+	return false
 }
 
 func (ss *sessions) shake(ctx context.Context, link *pipe) {
@@ -128,7 +141,9 @@ func (ss *sessions) shake(ctx context.Context, link *pipe) {
 func (ss *sessions) conclude(link *pipe, succeeded bool) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	delete(ss.shaking, link.address)
+	if ss.shaking[link.address] == link {
+		delete(ss.shaking, link.address)
+	}
 	if !succeeded {
 		return
 	}

@@ -15,6 +15,7 @@ import (
 type pipe struct {
 	server  *server
 	address netip.AddrPort
+	began   time.Time
 	// heard is guarded by the lock of the sessions.
 	heard    time.Time
 	deadline *deadline.Deadline
@@ -28,7 +29,7 @@ type pipe struct {
 }
 
 func newPipe(s *server, address netip.AddrPort) *pipe {
-	p := &pipe{server: s, address: address, deadline: deadline.New(), inbox: make(chan []byte, 32), ended: make(chan struct{})}
+	p := &pipe{server: s, address: address, began: time.Now(), deadline: deadline.New(), inbox: make(chan []byte, 32), ended: make(chan struct{})}
 	p.end = sync.OnceFunc(func() { close(p.ended) })
 	return p
 }

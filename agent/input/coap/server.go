@@ -24,7 +24,8 @@ const (
 	// maxWaiting bounds the bytes of all requests that wait for their turn.
 	maxWaiting = 4 << 20
 	// maxPeerWaiting bounds the number of one peer's.
-	maxPeerWaiting = 256
+	maxPeerWaiting  = 256
+	maxSpareWorkers = 64
 )
 
 type server struct {
@@ -33,8 +34,10 @@ type server struct {
 	peers    *peers
 	sessions *sessions // nil without DTLS.
 	waiting  atomic.Int64
-	// workers answer requests.
+	// workers answer requests. The spare ones wait on jobs.
 	workers sync.WaitGroup
+	spare   atomic.Int32
+	jobs    chan *peer
 }
 
 // Run implements input.Input.
@@ -78,7 +81,26 @@ func (s *server) enqueue(ctx context.Context, p *peer, datagram []byte) {
 		return
 	}
 	p.working = true
-	s.workers.Go(func() { s.work(ctx, p) })
+	select {
+	case s.jobs <- p:
+	default:
+		s.workers.Go(func() { s.workOn(ctx, p) })
+	}
+}
+
+// workOn stays for further peers, since growing a new goroutine's stack costs as much as decoding a reading.
+func (s *server) workOn(ctx context.Context, p *peer) {
+	for p != nil {
+		s.work(ctx, p)
+		p = nil
+		if s.spare.Add(1) <= maxSpareWorkers {
+			select {
+			case p = <-s.jobs:
+			case <-ctx.Done():
+			}
+		}
+		s.spare.Add(-1)
+	}
 }
 
 func (s *server) dropped(from netip.AddrPort) {

@@ -50,8 +50,7 @@ func (s *server) serve(ctx context.Context, conn net.Conn) {
 	c := &client{server: s, conn: conn, reader: bufio.NewReader(conn), long: s.NewBody()}
 	if refusal := c.converse(ctx); refusal != nil && refusal != errGone {
 		s.Refused(listener.Peer(conn), refusal)
-		_ = conn.SetWriteDeadline(time.Now().Add(s.Timeout))
-		_ = c.say([]*listener.Refusal{refusal})
+		_ = c.sayOnly(refusal)
 	}
 	c.long.Release()
 	// Closing with bytes unread would reset the connection, which can cost the client its last answers.
@@ -72,15 +71,10 @@ func (s *server) handshake(ctx context.Context, conn *tls.Conn) bool {
 
 // converse returns the refusal that kept the conversation from starting, if any.
 func (c *client) converse(ctx context.Context) *listener.Refusal {
-	patience := c.Timeout
-	if c.AdmitsAnonymous() {
-		patience = c.Idle
-	}
-	line, refusal := c.readLine(ctx, patience)
+	line, refusal := c.readFirstLine(ctx)
 	if refusal != nil {
 		return refusal
 	}
-	line = format.TrimBOM(line)
 	sender, login, refusal := c.admit(ctx, line)
 	if refusal != nil {
 		return refusal
@@ -115,6 +109,25 @@ func (c *client) converse(ctx context.Context) *listener.Refusal {
 		line, refusal = c.readLine(ctx, c.Idle)
 	}
 	return nil
+}
+
+// readFirstLine passes over the blank lines with which modems and serial bridges begin.
+func (c *client) readFirstLine(ctx context.Context) ([]byte, *listener.Refusal) {
+	patience, giveUp := c.Idle, time.Now().Add(c.Timeout)
+	for {
+		if !c.AdmitsAnonymous() {
+			if patience = time.Until(giveUp); patience <= 0 {
+				return nil, errNoLogin
+			}
+		}
+		line, refusal := c.readLine(ctx, patience)
+		if line = format.TrimBOM(line); refusal != nil || len(bytes.Trim(line, " \t\r")) > 0 {
+			return line, refusal
+		}
+		if c.answers && c.sayOnly(nil) != nil {
+			return nil, errGone
+		}
+	}
 }
 
 // admit judges the first line, and returns it as login if it is one.
@@ -207,6 +220,12 @@ func (c *client) skipLine() error {
 		}
 	}
 	return nil
+}
+
+// sayOnly answers outside the conversation.
+func (c *client) sayOnly(answer *listener.Refusal) error {
+	_ = c.conn.SetWriteDeadline(time.Now().Add(c.Timeout))
+	return c.say([]*listener.Refusal{answer})
 }
 
 func (c *client) say(answers []*listener.Refusal) error {

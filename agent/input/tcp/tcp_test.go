@@ -73,6 +73,7 @@ func TestEachLineGetsOneAnswer(t *testing.T) {
 	}{
 		"go-iot-platform":      {locked, "uid:7:admin:p:w\n1\n2\n", "ok ok ok", "devices/7=1 devices/7=2 "},
 		"from a Windows file":  {locked, "\ufeffUID:8:pw\r\n1\r\n\r\n2\r\n", "ok ok ok ok", "devices/8=1 devices/8=2 "},
+		"a blank line first":   {open, "\r\nuid:9:pw\n1\n", "ok ok ok", "devices/9=1 "},
 		"a login sent again":   {locked, "uid:8:pw\nuid:8:pw\n1\n", "ok ok ok", "devices/8=1 "},
 		"a wrong password":     {locked, "uid:7:admin:pw\n1\n", "error", ""},
 		"no login":             {locked, "1\nuid:8:pw\n2\n", "error", ""},
