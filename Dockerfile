@@ -9,11 +9,11 @@ ARG VERSION=dev
 ARG TAGS=
 RUN GOARM=$(echo "$TARGETVARIANT" | tr -cd 5-7) GOARCH=$TARGETARCH CGO_ENABLED=0 \
     go build -trimpath -tags "$TAGS" -ldflags "-s -w -X main.version=$VERSION" -o /edgespool ./cmd/edgespool
-RUN mkdir -p /state/edgespool && chmod 700 /state/edgespool && chown 65532:65532 /state/edgespool
+RUN mkdir -p /state/edgespool && chmod 700 /state/edgespool
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /state/ /var/lib/
+COPY --from=build --chown=65532:65532 /state/ /var/lib/
 COPY --from=build /edgespool /usr/bin/edgespool
 USER 65532:65532
 WORKDIR /var/lib/edgespool

@@ -136,7 +136,7 @@ func TestAFileThatCannotBeReadIsAFault(t *testing.T) {
 		filepath.Join(dir, "absent"): "absent: cannot read the configuration",
 		dir:                          "cannot read the configuration",
 		write(t, dir, "huge", strings.Repeat("#", int(maxFileSize)+1)): "larger than 1MiB",
-		write(t, dir, "empty", ""):                                     "at least one sink",
+		write(t, dir, "empty", ""):                                     "has no settings",
 	} {
 		_, err := Load(path, testCatalog)
 		if _, ok := errors.AsType[Faults](err); !ok || !strings.Contains(err.Error(), want) {

@@ -90,6 +90,9 @@ func open(source, path string, catalog Catalog) (*loader, place, error) {
 		l.add(0, "", "cannot tell the file's folder: %v", err)
 	}
 	body := l.parseYAML(source)
+	if body == nil && len(l.faults) == 0 {
+		l.add(0, "", "the file has no settings; edgespool init writes a first one")
+	}
 	if len(l.faults) > 0 {
 		return nil, place{}, l.err()
 	}

@@ -10,8 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"os/user"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -120,6 +122,25 @@ func Prepare() error {
 	}
 	if out, err := exec.Command("/bin/sh", "-c", prepareScript, "prepare", configDir(), DataDir(), logDir()).CombinedOutput(); err != nil {
 		return fmt.Errorf("make the service's user and folders: %w: %s", err, strings.TrimSpace(string(out)))
+	}
+	return nil
+}
+
+// AdoptAccount makes root the service's user for good, if that user owns the spool. Otherwise a trial
+// with sudo would leave files there that the service cannot open.
+func AdoptAccount(spoolDir string) error {
+	info, statErr := os.Stat(spoolDir)
+	account, lookupErr := user.Lookup(name)
+	if os.Geteuid() != 0 || statErr != nil || lookupErr != nil {
+		return nil
+	}
+	uid, _ := strconv.Atoi(account.Uid)
+	if int(info.Sys().(*syscall.Stat_t).Uid) != uid {
+		return nil
+	}
+	gid, _ := strconv.Atoi(account.Gid)
+	if err := errors.Join(syscall.Setgroups([]int{gid}), syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
+		return fmt.Errorf("become the user %s, who owns %s: %w", name, spoolDir, err)
 	}
 	return nil
 }

@@ -1,0 +1,158 @@
+//go:build dist && linux
+
+package dist
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func bootSystemd(t *testing.T) container {
+	c := startContainer(t, debian(t, "systemd-sysv", "dbus", "procps", "rpm"), "--boot")
+	await(t, "the boot", func() error { _, err := try(c.command("systemctl", "is-active", "multi-user.target")); return err })
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(try(c.command("journalctl", "-u", "edgespool", "-n", "60")))
+		}
+	})
+	return c
+}
+
+// serviceLife takes an installed service through a first run, a crash, an upgrade and a removal, all with a backlog.
+func serviceLife(t *testing.T, c container, install, upgrade, remove string) {
+	s := newSite(t)
+	c.sh(t, install)
+	s.configure(t, c.edgespool)
+	c.sh(t, "edgespool service start; edgespool service status")
+	s.collect(t, c.edgespool, func() { c.sh(t, "kill -KILL "+c.agent(t)) })
+
+	const modes = "stat -c '%a %U:%G' /etc/edgespool /etc/edgespool/edgespool.env /var/lib/edgespool"
+	if got := c.sh(t, modes); got != "2750 root:edgespool\n640 root:edgespool\n700 edgespool:edgespool" {
+		t.Errorf("%s gives\n%s", modes, got)
+	}
+	const settings = "cat /etc/edgespool/edgespool.yaml /etc/edgespool/edgespool.env"
+	before, old := c.sh(t, settings), c.agent(t)
+	c.sh(t, upgrade)
+	if s.awaitTaken(t, c.edgespool); c.agent(t) == old {
+		t.Error("the upgrade left the old process running")
+	}
+
+	c.sh(t, remove)
+	c.sh(t, "! pgrep -u edgespool")
+	if left := c.sh(t, "find /etc/systemd /etc/init.d /etc/rc?.d /etc/runlevels -name '*edgespool*' 2>/dev/null || true"); left != "" {
+		t.Errorf("the removal left %s", left)
+	}
+	c.sh(t, install+"; edgespool service start")
+	if s.deliver(t, c.edgespool); c.sh(t, settings) != before {
+		t.Error("the configuration has changed")
+	}
+	c.sh(t, "edgespool service stop && ! edgespool service status && ! pgrep -u edgespool")
+
+	// A trial as root must leave nothing that the service cannot write.
+	c.sh(t, "rm -rf /var/lib/edgespool/*; timeout --preserve-status 5 edgespool run; edgespool spool verify")
+	if roots := c.sh(t, "find /var/lib/edgespool -user root"); roots != "" {
+		t.Errorf("root owns %s", roots)
+	}
+}
+
+func TestDeb(t *testing.T) {
+	c := bootSystemd(t)
+	install := "dpkg -i " + c.carry(t, artifact(t, "edgespool_*_linux-amd64.deb"))
+	serviceLife(t, c, install, install, "dpkg --purge edgespool")
+
+	if complaints := c.sh(t, "systemctl is-enabled --quiet edgespool; systemd-analyze verify --man=no edgespool.service 2>&1"); complaints != "" {
+		t.Error(complaints)
+	}
+	t.Log(c.sh(t, "systemd-analyze security edgespool | tail -n 1"))
+
+	c.sh(t, `mkdir /etc/systemd/system/edgespool.service.d
+		printf '[Service]\nWatchdogSec=8\nTimeoutAbortSec=1\n' >/etc/systemd/system/edgespool.service.d/hurry.conf
+		systemctl daemon-reload; edgespool service start`)
+	first := c.agent(t)
+	if c.sh(t, "sleep 20"); c.agent(t) != first {
+		t.Fatal("the watchdog ended a sound agent")
+	}
+	c.sh(t, "kill -STOP "+first)
+	await(t, "the watchdog", func() error {
+		_, err := try(c.command("sh", "-c", fmt.Sprintf("! kill -0 %s && edgespool health", first)))
+		return err
+	})
+
+	c.sh(t, "dpkg -i "+c.carry(t, artifact(t, "edgespool-slim_*_linux-amd64.deb"))+"; edgespool service status")
+}
+
+func TestRPM(t *testing.T) {
+	c := bootSystemd(t)
+	// Debian's rpm knows of no /bin/sh.
+	install := "rpm -U --nodeps " + c.carry(t, artifact(t, "edgespool_*_linux-amd64.rpm"))
+	serviceLife(t, c, install, install+" --replacepkgs", "rpm -e edgespool")
+}
+
+func TestServiceInstall(t *testing.T) {
+	for name, boot := range map[string]func(*testing.T) container{
+		"systemd": bootSystemd,
+		"sysv": func(t *testing.T) container {
+			return startContainer(t, debian(t, "procps"), "--as-pid2", "sleep", "infinity")
+		},
+		"openrc": func(t *testing.T) container {
+			c := startContainer(t, debian(t, "procps", "openrc"), "--as-pid2", "sleep", "infinity")
+			c.sh(t, "mkdir -p /run/openrc; echo default >/run/openrc/softlevel")
+			return c
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := boot(t)
+			install := c.carry(t, unpack(t, "edgespool-slim_*_linux-amd64.tar.gz")) + " service install"
+			serviceLife(t, c, install, install, "edgespool service uninstall")
+		})
+	}
+}
+
+// The README's two commands, and go install, on a Debian that has only Go, make and git. It borrows the
+// host's Go with its caches and authorities. CLEAN_PACKAGES narrows the tests.
+func TestCleanDebian(t *testing.T) {
+	goEnv := strings.Fields(run(t, exec.Command("go", "env", "GOROOT", "GOCACHE", "GOMODCACHE", "GOPROXY")))
+	source, err := filepath.Abs(repository)
+	must(t, err)
+	c := startContainer(t, debian(t, "make", "git", "ca-certificates"),
+		"--bind-ro="+goEnv[0]+":/usr/local/go", "--bind="+goEnv[1]+":/root/.cache/go-build", "--bind="+goEnv[2]+":/root/go/pkg/mod",
+		"--bind-ro="+source+":/origin", "--bind-ro=/etc/ssl/certs/ca-certificates.crt", "--as-pid2", "sleep", "infinity")
+	c.sh(t, "ln -s /usr/local/go/bin/go /usr/local/bin; go env -w GOPROXY='"+goEnv[3]+"'; git clone -q /origin /src")
+
+	c.sh(t, "make -C /src build")
+	launch(t, c.command("make", "-C", "/src", "run"), syscall.SIGKILL)
+	await(t, "make run", func() error {
+		_, err := try(c.command("sh", "-ec", "cd /src; bin/edgespool health -c configs/quickstart.yaml; bin/edgespool simulate --count 10; grep -r measurement data/out"))
+		return err
+	})
+	narrowed := ""
+	if packages := os.Getenv("CLEAN_PACKAGES"); packages != "" {
+		narrowed = " PACKAGES='" + packages + "'"
+	}
+	t.Log(c.sh(t, "cd /src; make test"+narrowed+" 2>&1"))
+	c.sh(t, "cd /src; go install -trimpath ./cmd/edgespool; /root/go/bin/edgespool version")
+	t.Log(c.sh(t, `git config --global url./src.insteadOf https://github.com/edgespool/edgespool; rm /root/go/bin/edgespool
+		GOPRIVATE=github.com/edgespool go install -trimpath github.com/edgespool/edgespool/cmd/edgespool@$(git -C /src rev-parse HEAD)
+		/root/go/bin/edgespool version`))
+}
+
+// It needs dist/ to be of the present commit.
+func TestAnotherCheckoutGivesTheSameBytes(t *testing.T) {
+	clone := t.TempDir()
+	run(t, exec.Command("git", "clone", "--quiet", repository, clone))
+	again := exec.Command("sh", "-c", "umask 077; make dist FLAVOURS=slim PLATFORMS='linux-armv7 windows-amd64'")
+	again.Dir, again.Env = clone, append(os.Environ(), "TZ=Asia/Shanghai")
+	run(t, again)
+	want, err := os.ReadFile(artifact(t, "SHA256SUMS"))
+	must(t, err)
+	for sum := range strings.SplitSeq(run(t, exec.Command("cat", filepath.Join(clone, "dist", "SHA256SUMS"))), "\n") {
+		if !strings.Contains(string(want), sum) {
+			t.Errorf("another build gave %s", sum)
+		}
+	}
+}
