@@ -30,6 +30,9 @@ func (r runCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
+	if err := service.AdoptAccount(string(cfg.Spool.Dir)); err != nil {
+		return err
+	}
 	return serve(ctx, cfg, c.log, func(live func()) { service.NotifySystemd(ctx, live) })
 }
 
