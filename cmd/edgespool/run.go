@@ -59,5 +59,8 @@ func serve(ctx context.Context, cfg *config.Config, logs io.Writer, ready func(l
 	for _, warning := range cfg.Warnings {
 		log.Warn("part of the configuration has no effect", "file", fmt.Sprintf("%s:%d", warning.File, warning.Line), "key", warning.Key, "cause", warning.Cause)
 	}
-	return agent.Run(ctx, cfg, agent.Host{Version: buildVersion(), Log: log, Ready: ready})
+	return agent.Run(ctx, cfg, agent.Host{Version: buildVersion(), Log: log, Ready: func(live func()) {
+		memory.ReleaseCode()
+		ready(live)
+	}})
 }
