@@ -59,6 +59,7 @@ type bodyReader struct {
 
 func (d *database) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !strings.Contains(r.URL.Path, "write") {
+		_, _ = io.Copy(io.Discard, r.Body)
 		w.WriteHeader(http.StatusNoContent)
 		return
 	}

@@ -25,6 +25,8 @@ type source struct {
 	keys, addr string
 	// dial fails until the subject is ready.
 	dial func() (sender, error)
+	// silent says that it cannot tell, as over UDP.
+	silent bool
 }
 
 // An inputKind starts the server that an input needs, if any.

@@ -100,6 +100,10 @@ func (b *bench) run(chosen []string) error {
 	defer stop()
 
 	fmt.Println(describeMachine())
+	// Linux maps a file that was just written in larger pieces, which would count as resident.
+	for _, program := range []string{b.agent, b.agent386, b.telegraf} {
+		evict(program)
+	}
 	if b.telegraf == "" {
 		fmt.Println("\nTELEGRAF does not name a binary, so there is no comparison with Telegraf.")
 	}

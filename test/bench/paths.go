@@ -4,9 +4,11 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/edgespool/edgespool/test/servers"
@@ -27,6 +29,7 @@ type path struct {
 const (
 	plainName = "JSON, 50 numbers"
 	smallName = "JSON, 14 numbers"
+	wideName  = "JSON, wide"
 	bareName  = "value"
 )
 
@@ -42,6 +45,16 @@ func allPaths(section *scope) []path {
 	through := func(name string, input inputKind, share float64) path {
 		return path{name: "Input " + name, like: plainName, setup: setup{work: plain, input: input}, share: share}
 	}
+	listening := func(kind string, dial dialer) path {
+		p := through(kind+", 50 senders that wait", viaListener(kind, dial), 0.3)
+		p.work.topic = "+/{device}"
+		return p
+	}
+	spelled := func(format, keys string, spell speller, share float64) path {
+		work := plain
+		work.format, work.keys, work.generate = format, keys, respelled(plain.generate, spell)
+		return path{name: "Format " + format, like: plainName, setup: setup{work: work, input: direct}, share: share}
+	}
 	into := func(name string, sink sinkKind, share float64) path {
 		return path{name: "Sink " + name, like: plainName, setup: setup{work: plain, input: direct, sink: sink}, share: share}
 	}
@@ -55,11 +68,17 @@ func allPaths(section *scope) []path {
 		{name: plainName, setup: setup{work: plain, input: direct}},
 		{name: smallName, setup: setup{work: small, input: direct}},
 		{name: bareName, setup: setup{work: single, input: direct}},
-		{name: "JSON, wide", setup: setup{work: wide, input: direct}, share: 0.3},
+		{name: wideName, setup: setup{work: wide, input: direct}, share: 0.3},
 
 		{name: "Format tasmota", like: smallName, setup: setup{work: tasmota, input: direct}, share: 0.6},
 		{name: "Format sparkplug", like: plainName, setup: setup{work: edgeNodes, input: direct}},
 		{name: "Format edgebox", like: plainName, setup: setup{work: edgeBox, input: direct}, share: 0.5},
+		{name: "Format sparkplug", like: plainName, setup: setup{work: sparkplug, input: direct}},
+		spelled("influx", "", asLineProtocol, 1),
+		spelled("kairosdb", "", asKairosDB, 0.3),
+		spelled("script", `script: "function main(text) { return {fields: JSON.parse(text)} }"`, nil, 0.1),
+
+		{name: "1,000 range rules", like: wideName, setup: setup{work: wide, input: direct, config: rangeRules()}, share: 0.3},
 
 		shaped("Floats of 17 digits", shape{fields: 50, value: longFloat}),
 		shaped("Strings", shape{fields: 50, value: word}),
@@ -71,6 +90,10 @@ func allPaths(section *scope) []path {
 		through("mqtt, 5", viaMosquitto(""), 1),
 		through("mqtt, 3.1.1 with a window of 20", viaMosquitto("protocol: 3.1.1", "max_inflight_messages 20"), 0.3),
 		through("broker, 200 connections", viaBroker(200, 20), 1),
+		listening("http", dialHTTP),
+		listening("tcp", dialTCP),
+		listening("websocket", dialWebSocket),
+		listening("coap", dialCoAP),
 
 		into("influxdb 2, stand-in", toStandIn("version: 2, org: o, token: t"), 1),
 		into("influxdb 3, stand-in", toStandIn("version: 3"), 1),
@@ -78,6 +101,8 @@ func allPaths(section *scope) []path {
 		into("InfluxDB 1.6.7", toInfluxDB, 0.5),
 		into("file, jsonl", toFile("jsonl"), 1),
 		into("file, influx", toFile("influx"), 1),
+		into("webhook, stand-in", toWebhook, 0.5),
+		into("mqtt", toMosquitto, 0.3),
 		intoIoTDB("tree"),
 		intoIoTDB("table"),
 
@@ -92,6 +117,17 @@ func allPaths(section *scope) []path {
 			u.program = []string{qemu, s.built(s.agentARM)}
 		}},
 	}
+}
+
+// rangeRules gives each field of the wide workload a rule of its own, which no reading breaks.
+func rangeRules() string {
+	rules := []string{"rules:"}
+	for name, count := range map[string]int{"cell_voltage": 600, "temperature": 250, "status": 150} {
+		for i := range count {
+			rules = append(rules, fmt.Sprintf("  %[1]s_%03[2]d: {field: %[1]s_%03[2]d, min: -1, max: 100}", name, i+1))
+		}
+	}
+	return strings.Join(rules, "\n")
 }
 
 func (s *scope) built(program string) string {

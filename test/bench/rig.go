@@ -105,6 +105,9 @@ func (r *rig) launch() {
 
 func (r *rig) connect() {
 	r.awaitTrue("it was ready", 2*time.Millisecond, func() bool {
+		if r.source.silent && r.status().Sinks == nil {
+			return false
+		}
 		sender, err := r.source.dial()
 		r.sender = sender
 		return err == nil

@@ -28,6 +28,14 @@ func toInfluxDB(r *rig) string {
 	return fmt.Sprintf("type: influxdb, version: 1, url: %q, database: bench", db.URL)
 }
 
+func toWebhook(r *rig) string {
+	return fmt.Sprintf("type: webhook, url: \"http://%s/hook\", only: {kind: data}", r.db.addr)
+}
+
+func toMosquitto(r *rig) string {
+	return fmt.Sprintf("type: mqtt, url: %q, topic: out, only: {kind: data}", servers.StartMosquitto(r, servers.MosquittoOptions{}).URL)
+}
+
 // toIoTDB writes to a server that the cases share, since it takes long to start.
 func toIoTDB(db *servers.IoTDB, model string) sinkKind {
 	return func(r *rig) string {

@@ -71,10 +71,11 @@ func diskUsage(dir string) (bytes int64) {
 	return bytes
 }
 
-// evict takes the files of a folder out of the page cache, as a reboot would.
+// evict takes a file, or those of a folder, out of the page cache, as a reboot would.
 func evict(dir string) {
 	eachFile(dir, func(path string, _ fs.FileInfo) {
 		if file, err := os.Open(path); err == nil {
+			_ = file.Sync()
 			_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
 			_ = file.Close()
 		}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
@@ -34,6 +35,7 @@ var (
 	single    = workload{name: "single", topic: "point/{device}", format: "value", devices: 1000, generate: simulated("single"), messages: 100_000, batch: 5000}
 	edgeNodes = workload{name: "sparkplug", topic: "spBv1.0/#", format: "sparkplug", devices: 100, generate: simulated("sparkplug"), messages: 30_000}
 	edgeBox   = workload{name: "edgebox", topic: "edgeData/+", format: "edgebox", devices: 20, generate: simulated("edgebox"), messages: 20_000}
+	sparkplug = workload{name: "sparkplug", topic: "spBv1.0/#", format: "sparkplug", devices: 20, generate: simulated("sparkplug"), messages: 30_000}
 )
 
 func (w workload) routeKeys() string {
@@ -95,6 +97,46 @@ func (h shape) generate(s *scope, devices, count int) []simulate.Message {
 		messages[i] = simulate.Message{Topic: fmt.Sprintf("shape/d%06d", i%devices), Payload: append(b, '}'), Points: len(keys)}
 	}
 	return messages
+}
+
+// A speller appends a field of a flat JSON object in another format, with what precedes the first or follows the last.
+type speller func(dst, name, value []byte, at time.Time, first, last bool) []byte
+
+// respelled takes a nil speller for JSON.
+func respelled(generate generator, spell speller) generator {
+	return func(s *scope, devices, count int) []simulate.Message {
+		messages := generate(s, devices, count)
+		for i := 0; spell != nil && i < count; i++ {
+			var payload []byte
+			members := bytes.Split(bytes.Trim(messages[i].Payload, "{}"), []byte(","))
+			for j, member := range members {
+				name, value, _ := bytes.Cut(member[1:], []byte(`":`))
+				payload = spell(payload, name, value, epoch.Add(time.Duration(i)*time.Millisecond), j == 0, j == len(members)-1)
+			}
+			messages[i].Payload = payload
+		}
+		return messages
+	}
+}
+
+func asLineProtocol(dst, name, value []byte, at time.Time, first, last bool) []byte {
+	if dst = append(dst, ','); first {
+		dst = []byte("shape ")
+	}
+	if dst = append(append(append(dst, name...), '='), value...); last {
+		dst = fmt.Appendf(dst, " %d\n", at.UnixNano())
+	}
+	return dst
+}
+
+func asKairosDB(dst, name, value []byte, at time.Time, first, last bool) []byte {
+	if dst = fmt.Appendf(dst, `,{"name":"%s","datapoints":[[%d,%s]]}`, name, at.UnixMilli(), value); first {
+		dst[0] = '['
+	}
+	if last {
+		dst = append(dst, ']')
+	}
+	return dst
 }
 
 func shuffled(r *rand.Rand, fields int) []int { return r.Perm(fields) }
