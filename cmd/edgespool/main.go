@@ -28,6 +28,7 @@ type commands struct {
 	Dlq      dlqCommand      `cmd:"" help:"See, replay or purge what could not be decoded or delivered."`
 	Spool    spoolCommand    `cmd:"" help:"Check the spool, or carry records out of it and into it."`
 	Decode   decodeCommand   `cmd:"" help:"Show the records that a message decodes to."`
+	Bench    benchCommand    `cmd:"" help:"Measure what this gateway and its disk can carry."`
 	Simulate simulateCommand `cmd:"" help:"Publish the messages of simulated devices to a broker."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 
