@@ -1,4 +1,5 @@
 # One broker and one database, with no configuration file. Put the token in ./influx_token, readable by user 65532.
+name: edgespool
 services:
   edgespool:
     build: ..
