@@ -6,17 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/agent/clock"
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
-	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/intake"
 	"github.com/edgespool/edgespool/agent/queue"
-	"github.com/edgespool/edgespool/agent/route"
+	"github.com/edgespool/edgespool/spool"
 )
 
 const (
@@ -32,6 +33,11 @@ type Host struct {
 	// Ready is called once the inputs are open. live returns at once unless the agent itself is stuck;
 	// no outage of a broker or a sink and no full disk holds it up.
 	Ready func(live func())
+	// Level is that of Log.
+	Level *slog.LevelVar
+	// Load reads the configuration again: when the API asks for it, and for each signal on Reloads.
+	Load    func() (*config.Config, error)
+	Reloads <-chan os.Signal
 }
 
 // Run runs the agent until ctx ends, and then returns within five seconds whatever a sink or the disk is doing.
@@ -51,71 +57,105 @@ func Run(ctx context.Context, cfg *config.Config, host Host) error {
 	}
 }
 
+// An agent is one run. After the start, only the goroutine that reloads changes it.
+type agent struct {
+	Host
+	spool  *spool.Spool
+	clock  *clock.Clock
+	intake *intake.Intake
+
+	// running ends first. serving ends after the intake's last commit, so that inputs can acknowledge it.
+	running, serving context.Context
+	parts            sync.WaitGroup
+
+	inputs     map[string]*runningInput
+	stopDrains func()
+	stopAdmin  func()
+	reloads    chan chan<- error
+	// view is what the API and the alerts see.
+	view atomic.Pointer[admin.Agent]
+}
+
 func run(ctx context.Context, cfg *config.Config, host Host) (err error) {
 	log := host.Log
-	sinks, links, err := openSinks(cfg, log)
+	sinks, err := openSinks(cfg, log)
 	if err != nil {
 		return err
 	}
-	store, err := openSpool(cfg, sinks, log)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, store.Close()) }()
-	clk := clock.Open(store, queue.Data, clock.Host, log)
-	in, err := intake.New(store, clk, cfg.Routes, log)
-	if err != nil {
-		return err
-	}
-	in.Presence().Configure(cfg.Presence)
-	in.SetRules(cfg.Rules)
-	drains := map[string]*drain.Drain{}
-	for _, s := range cfg.Sinks {
-		drains[s.Name] = drain.New(s.Name, sinks[s.Name], s.Drain, store, clk, log.With("sink", s.Name))
-	}
-
-	// Inputs stop after the intake, so that they can acknowledge its last commit.
 	serving, stopInputs := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopInputs()
-	var parts sync.WaitGroup
-	for _, declared := range cfg.Inputs {
-		opened, err := declared.Options.Open(input.Env{
-			Name: declared.Name, Log: log.With("input", declared.Name), AgentID: store.ID(),
-			Filters: route.Filters(cfg.Routes, declared.Name), Intake: in.Port(declared.Name), Outbox: in.Port(declared.Name).Outbox(),
-		})
-		if err != nil {
-			return fmt.Errorf("input %s: %w", declared.Name, err)
-		}
-		parts.Go(func() { opened.Run(serving) })
+	a := &agent{Host: host, running: ctx, serving: serving, inputs: map[string]*runningInput{}, stopDrains: func() {}, reloads: make(chan chan<- error)}
+	if a.spool, err = openSpool(cfg, sinks, log); err != nil {
+		return err
 	}
-	running := admin.Agent{Config: cfg, Version: host.Version, Log: log, Spool: store, Clock: clk, Intake: in, Drains: drains, Links: links, Started: time.Now()}
-	stopAdmin, err := admin.Start(running)
+	defer func() { err = errors.Join(err, a.spool.Close()) }()
+	a.clock = clock.Open(a.spool, queue.Data, clock.Host, log)
+	if a.intake, err = intake.New(a.spool, a.clock, cfg.Routes, log); err != nil {
+		return err
+	}
+	a.view.Store(&admin.Agent{
+		Version: host.Version, Log: log, Spool: a.spool, Clock: a.clock, Intake: a.intake, Started: time.Now(), Reload: a.requestReload,
+	})
+	opened, err := a.openInputs(cfg)
 	if err != nil {
 		return err
 	}
-	parts.Go(func() { <-ctx.Done(); stopAdmin() })
-	parts.Go(func() { tend(ctx, clk) })
-	parts.Go(func() { watch(ctx, running) })
-	for name, d := range drains {
-		parts.Go(func() {
-			d.Run(ctx)
-			if err := sinks[name].Close(); err != nil {
-				log.Warn("closing the sink failed", "sink", name, "error", err)
-			}
-		})
+	a.adopt(cfg, sinks, opened)
+	if a.stopAdmin, err = admin.Start(*a.view.Load()); err != nil {
+		return err
 	}
+	a.parts.Go(a.serveReloads)
+	a.parts.Go(func() { tend(ctx, a.clock) })
+	a.parts.Go(func() { watch(ctx, a.view.Load) })
 	log.Info("started", "version", host.Version, "spool", cfg.Spool.Dir)
-	host.Ready(in.Live)
+	host.Ready(a.intake.Live)
 
-	err = in.Run(ctx)
+	err = a.intake.Run(ctx)
 	stopInputs()
-	if waitAtMost(&parts, stopParts) {
-		clk.Close()
+	if waitAtMost(&a.parts, stopParts) {
+		a.clock.Close()
 	} else {
 		log.Warn("stopping without waiting any longer for an input or a sink")
 	}
 	log.Info("stopped")
 	return err
+}
+
+// adopt runs what has been opened for a configuration whose routes the intake has.
+func (a *agent) adopt(cfg *config.Config, sinks sinks, opened []*runningInput) {
+	for _, warning := range cfg.Warnings {
+		a.Log.Warn("part of the configuration has no effect", "file", fmt.Sprintf("%s:%d", warning.File, warning.Line), "key", warning.Key, "cause", warning.Cause)
+	}
+	a.Level.Set(cfg.Log.SlogLevel())
+	a.intake.Presence().Configure(cfg.Presence)
+	a.intake.SetRules(cfg.Rules)
+	a.startInputs(opened)
+	view := *a.view.Load()
+	view.Config, view.Links, view.Drains = cfg, sinks.links, a.startDrains(cfg, sinks)
+	a.view.Store(&view)
+}
+
+func (a *agent) startDrains(cfg *config.Config, sinks sinks) map[string]*drain.Drain {
+	ctx, stop := context.WithCancel(a.running)
+	var all sync.WaitGroup
+	drains := map[string]*drain.Drain{}
+	for _, s := range cfg.Sinks {
+		log, to := a.Log.With("sink", s.Name), sinks.opened[s.Name]
+		d := drain.New(s.Name, to, s.Drain, a.spool, a.clock, log)
+		drains[s.Name] = d
+		all.Go(func() {
+			d.Run(ctx)
+			if err := to.Close(); err != nil {
+				log.Warn("closing the sink failed", "error", err)
+			}
+		})
+	}
+	a.parts.Go(all.Wait)
+	a.stopDrains = func() {
+		stop()
+		all.Wait()
+	}
+	return drains
 }
 
 func tend(ctx context.Context, clk *clock.Clock) {

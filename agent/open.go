@@ -18,33 +18,42 @@ import (
 
 // OpenSpool opens the spool as the agent would, for a command that changes it while the agent is stopped.
 func OpenSpool(cfg *config.Config, log *slog.Logger) (*spool.Spool, error) {
-	sinks, _, err := openSinks(cfg, log)
+	sinks, err := openSinks(cfg, log)
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		for _, s := range sinks {
-			_ = s.Close() // It was never connected.
-		}
-	}()
+	defer sinks.discard()
 	return spool.Open(spoolOptions(cfg, sinks, log))
 }
 
-func openSinks(cfg *config.Config, log *slog.Logger) (map[string]sink.Sink, map[string]*drain.Link, error) {
-	sinks, links := map[string]sink.Sink{}, map[string]*drain.Link{}
+// sinks are those of one configuration, by name.
+type sinks struct {
+	opened map[string]sink.Sink
+	links  map[string]*drain.Link
+}
+
+func openSinks(cfg *config.Config, log *slog.Logger) (sinks, error) {
+	all := sinks{map[string]sink.Sink{}, map[string]*drain.Link{}}
 	for _, s := range cfg.Sinks {
-		links[s.Name] = drain.NewLink(s.Drain)
-		opened, err := s.Options.Open(sink.Env{Name: s.Name, Log: log.With("sink", s.Name), Dial: links[s.Name].Dial})
+		all.links[s.Name] = drain.NewLink(s.Drain)
+		opened, err := s.Options.Open(sink.Env{Name: s.Name, Log: log.With("sink", s.Name), Dial: all.links[s.Name].Dial})
 		if err != nil {
-			return nil, nil, fmt.Errorf("sink %s: %w", s.Name, err)
+			all.discard()
+			return sinks{}, fmt.Errorf("sink %s: %w", s.Name, err)
 		}
-		sinks[s.Name] = opened
+		all.opened[s.Name] = opened
 	}
-	return sinks, links, nil
+	return all, nil
+}
+
+func (s sinks) discard() {
+	for _, opened := range s.opened {
+		_ = opened.Close() // It was never connected.
+	}
 }
 
 // openSpool waits a moment for the lock, which a command such as status may be holding.
-func openSpool(cfg *config.Config, sinks map[string]sink.Sink, log *slog.Logger) (*spool.Spool, error) {
+func openSpool(cfg *config.Config, sinks sinks, log *slog.Logger) (*spool.Spool, error) {
 	return backoff.RetryWithData(func() (*spool.Spool, error) {
 		store, err := spool.Open(spoolOptions(cfg, sinks, log))
 		if err != nil && !errors.Is(err, spool.ErrLocked) {
@@ -54,11 +63,11 @@ func openSpool(cfg *config.Config, sinks map[string]sink.Sink, log *slog.Logger)
 	}, backoff.WithMaxRetries(backoff.NewConstantBackOff(20*time.Millisecond), 25))
 }
 
-func spoolOptions(cfg *config.Config, sinks map[string]sink.Sink, log *slog.Logger) spool.Options {
+func spoolOptions(cfg *config.Config, sinks sinks, log *slog.Logger) spool.Options {
 	readers := []spool.ReaderOptions{{Name: queue.DeadLetterReader, Queue: spool.DeadLetters}}
 	for _, s := range cfg.Sinks {
 		dropOldest := cmp.Or(s.Drain.WhenFull, cfg.Spool.WhenFull) == "drop_oldest"
-		readers = append(readers, drain.Readers(s.Name, sinks[s.Name], s.Drain, dropOldest)...)
+		readers = append(readers, drain.Readers(s.Name, sinks.opened[s.Name], s.Drain, dropOldest)...)
 	}
 	return spool.Options{Dir: string(cfg.Spool.Dir), MaxSize: int64(cfg.Spool.MaxSize), Readers: readers, Repack: queue.Repacker, Log: log}
 }

@@ -9,8 +9,9 @@ import (
 )
 
 // watch raises the alarms that no message brings, until ctx ends: the agent's own, and those whose hold time is up.
-func watch(ctx context.Context, a admin.Agent) {
-	alerts.New(a.Spool, a.Clock.BeforeAlarms, a.Log).Run(ctx, func() alerts.Facts {
+func watch(ctx context.Context, view func() *admin.Agent) {
+	alerts.New(view().Spool, view().Clock.BeforeAlarms, view().Log).Run(ctx, func() alerts.Facts {
+		a := view()
 		a.Intake.TendRules()
 		f := alerts.Facts{Options: a.Config.Alerts, Inputs: map[string]alerts.Input{}, Sinks: map[string]drain.Status{}, Spool: a.Spool.Stats()}
 		for _, declared := range a.Config.Inputs {

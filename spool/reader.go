@@ -77,12 +77,14 @@ func (c *contents) catchUp(p *progress) {
 	}
 }
 
-// Declare replaces Options.Readers.
-func (s *Spool) Declare(readers []ReaderOptions) {
+// Declare replaces Options.Readers and Options.MaxSize.
+func (s *Spool) Declare(readers []ReaderOptions, maxSize int64) {
+	defer s.measureVolume()
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.options.MaxSize = maxSize
 	s.admit(readers)
 	for name := range s.readers {
 		s.unsaved.touch().readers[name] = true

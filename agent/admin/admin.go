@@ -33,6 +33,8 @@ type Agent struct {
 	Drains  map[string]*drain.Drain
 	Links   map[string]*drain.Link
 	Started time.Time
+	// Reload is nil while the agent is stopped.
+	Reload func() error
 }
 
 // stopGrace lets a request finish its page.

@@ -5,6 +5,8 @@
 package config
 
 import (
+	"log/slog"
+
 	"github.com/edgespool/edgespool/agent/alerts"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/format"
@@ -54,6 +56,12 @@ type Admin struct {
 type Log struct {
 	Level  string `yaml:"level" enum:"debug,info,warn,error" help:"Least severe level that is logged."`
 	Format string `yaml:"format" enum:"text,json" help:"Form of a log line."`
+}
+
+// SlogLevel returns Level as package slog has it.
+func (l Log) SlogLevel() (level slog.Level) {
+	_ = level.UnmarshalText([]byte(l.Level)) // The loader allows only its names.
+	return level
 }
 
 // Input is one entry of `inputs`.

@@ -31,6 +31,13 @@ type Input interface {
 	Run(ctx context.Context)
 }
 
+// A Renewer is an input that follows a reload without closing a connection. Any other is stopped and opened again.
+type Renewer interface {
+	// Renew takes options that differ from the input's own at most in their secrets, users and certificates,
+	// which then hold for new connections. It must not wait.
+	Renew(options Options, filters []string) error
+}
+
 // Env is what the agent lends to an input.
 type Env struct {
 	Name string

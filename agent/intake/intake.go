@@ -87,11 +87,18 @@ func New(store *spool.Spool, clk *clock.Clock, routes []route.Options, log *slog
 	in.stamps.resume(now)
 	in.lastCommit = steady - calmInterval
 
+	return in, in.SetRoutes(routes)
+}
+
+// SetRoutes takes effect between two messages, or after an error not at all.
+func (in *Intake) SetRoutes(routes []route.Options) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	var err error
-	in.router, err = route.New(routes, route.Env{Log: log, State: state{in, "format/"}})
-	return in, err
+	router, err := route.New(routes, route.Env{Log: in.log, State: state{in, "format/"}})
+	if err == nil {
+		in.router = router
+	}
+	return err
 }
 
 // WithRouter lends the router to f, while no message is being decoded.

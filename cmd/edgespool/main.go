@@ -22,6 +22,7 @@ import (
 type commands struct {
 	Run      runCommand      `cmd:"" help:"Run the agent until it is stopped."`
 	Check    checkCommand    `cmd:"" help:"Check a configuration without starting anything."`
+	Reload   reloadCommand   `cmd:"" help:"Have the running agent read its configuration again."`
 	Status   statusCommand   `cmd:"" help:"Show what has come in, what waits, and what is wrong."`
 	Devices  devicesCommand  `cmd:"" help:"List the devices, whether they are online, and their latest values."`
 	Alarms   alarmsCommand   `cmd:"" help:"List the alarms and alerts that are raised."`

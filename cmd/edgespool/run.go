@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/edgespool/edgespool/agent"
 	"github.com/edgespool/edgespool/agent/config"
@@ -33,17 +35,18 @@ func (r runCommand) Run(c *console) error {
 	if err := service.AdoptAccount(string(cfg.Spool.Dir)); err != nil {
 		return err
 	}
-	return serve(ctx, cfg, c.log, func(live func()) { service.NotifySystemd(ctx, live) })
+	return serve(ctx, cfg, r.load, c.log, func(live func()) { service.NotifySystemd(ctx, live) })
 }
 
 // serve is the one start-up path, for a console and a service alike. It calls ready once the agent
-// takes messages, and returns when ctx has ended.
-func serve(ctx context.Context, cfg *config.Config, logs io.Writer, ready func(live func())) error {
-	var level slog.Level
-	if err := level.UnmarshalText([]byte(cfg.Log.Level)); err != nil {
-		return err
-	}
-	handler := logging.NewHandler(logs, level, cfg.Log.Format == "json")
+// takes messages, and returns when ctx has ended. load serves a reload.
+func serve(ctx context.Context, cfg *config.Config, load func() (*config.Config, error), logs io.Writer, ready func(live func())) error {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+	var level slog.LevelVar
+	level.Set(cfg.Log.SlogLevel())
+	handler := logging.NewHandler(logs, &level, cfg.Log.Format == "json")
 	defer handler.Flush()
 	log := slog.New(handler)
 	// Libraries that use the standard loggers get the same limits.
@@ -56,10 +59,7 @@ func serve(ctx context.Context, cfg *config.Config, logs io.Writer, ready func(l
 	if cfg.File == "" && !config.InEnvironment() {
 		log.Warn("no configuration file found; using the built-in one", "looked_for", configName+", "+systemConfig(), "spool", cfg.Spool.Dir)
 	}
-	for _, warning := range cfg.Warnings {
-		log.Warn("part of the configuration has no effect", "file", fmt.Sprintf("%s:%d", warning.File, warning.Line), "key", warning.Key, "cause", warning.Cause)
-	}
-	return agent.Run(ctx, cfg, agent.Host{Version: buildVersion(), Log: log, Ready: func(live func()) {
+	return agent.Run(ctx, cfg, agent.Host{Version: buildVersion(), Log: log, Level: &level, Load: load, Reloads: hangUps, Ready: func(live func()) {
 		memory.ReleaseCode()
 		ready(live)
 	}})

@@ -175,7 +175,7 @@ func (serviceAgent) Run() error {
 		defer logs.Close()
 		cfg, err := loadServiceConfig()
 		if err == nil {
-			err = serve(ctx, cfg, logs, func(live func()) { service.CrashIfStuck(ctx, live) })
+			err = serve(ctx, cfg, loadServiceConfig, logs, func(live func()) { service.CrashIfStuck(ctx, live) })
 		}
 		if err != nil {
 			fmt.Fprintln(logs, time.Now().Format(time.RFC3339), "the agent failed:", err)

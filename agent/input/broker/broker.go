@@ -8,7 +8,6 @@ package broker
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"net"
 	"sync"
@@ -30,8 +29,7 @@ const receiveMaximum = 1000
 type broker struct {
 	options *Options
 	env     input.Env
-	tls     *tls.Config
-	guard   *access.Guard
+	gate    access.Gate
 	server  *mochi.Server
 
 	plain, web net.Listener // web may be nil.
@@ -48,10 +46,6 @@ type broker struct {
 }
 
 func newBroker(o *Options, env input.Env) (*broker, error) {
-	config, err := o.TLS.Server()
-	if err != nil {
-		return nil, err
-	}
 	capabilities := mochi.NewDefaultServerCapabilities()
 	capabilities.ReceiveMaximum = receiveMaximum
 	capabilities.MaximumClientWritesPending = 0
@@ -59,17 +53,26 @@ func newBroker(o *Options, env input.Env) (*broker, error) {
 	capabilities.MaximumSessionExpiryInterval = uint32(maxSessionExpiry / time.Second)
 	capabilities.Compatibilities.NoInheritedPropertiesOnAck = true
 	b := &broker{
-		options: o, env: env, tls: config, guard: o.Access.Guard(),
+		options: o, env: env,
 		// mochi logs whole packets, passwords included.
 		server:       mochi.New(&mochi.Options{Capabilities: capabilities, Logger: slog.New(slog.DiscardHandler), ClientNetReadBufferSize: 4 << 10}),
 		largePackets: semaphore.NewWeighted(maxPacket),
 		events:       events(env),
+	}
+	if err := b.Renew(o, nil); err != nil {
+		return nil, err
 	}
 	b.sessions = newSessions(b)
 	b.retained = loadRetained(env.Intake, b.events)
 	b.host = o.Host.Open(env.Intake)
 	env.Outbox.Accept()
 	return b, b.server.AddHook(&hooks{broker: b}, nil)
+}
+
+// Renew implements input.Renewer.
+func (b *broker) Renew(options input.Options, _ []string) error {
+	o := options.(*Options)
+	return b.gate.Set(o.Access, nil, o.TLS)
 }
 
 // Run implements input.Input.

@@ -77,7 +77,7 @@ func (h *hooks) OnConnectAuthenticate(cl *mochi.Client, pk packets.Packet) bool 
 	ctx, cancel := context.WithDeadline(c.alive, c.loginBy)
 	defer cancel()
 	address := c.socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
-	if err := h.broker.guard.Check(ctx, address, string(pk.Connect.Username), pk.Connect.Password); err != nil {
+	if err := h.broker.gate.Keys().Guard.Check(ctx, address, string(pk.Connect.Username), pk.Connect.Password); err != nil {
 		// Not the name: people type their password there.
 		h.broker.events.note("logins_refused", "a login was refused", "from", c.from(), "cause", err)
 		return false

@@ -39,11 +39,7 @@ func (b *broker) listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; if another broker runs there, use an mqtt input or another port", err)
 	}
-	var counted net.Listener = listener{l.(*net.TCPListener), b}
-	if b.tls != nil {
-		counted = tls.NewListener(counted, b.tls)
-	}
-	return counted, nil
+	return b.gate.Secure(listener{l.(*net.TCPListener), b}), nil
 }
 
 // Accept fails only when the listener is closed.
@@ -118,7 +114,7 @@ func (b *broker) acceptWebSockets(ctx context.Context) {
 
 func (b *broker) upgrade(ctx context.Context, w http.ResponseWriter, r *http.Request) {
 	// Any web page that is open on this machine can reach a loopback port.
-	if origin := r.Header.Get("Origin"); origin != "" && !b.options.Access.Explicit() {
+	if origin := r.Header.Get("Origin"); origin != "" && !b.gate.Keys().Explicit() {
 		if page, err := url.Parse(origin); err != nil || !access.IsLoopback(page.Hostname()) {
 			http.Error(w, "pages from other hosts need users or allow_anonymous", http.StatusForbidden)
 			return

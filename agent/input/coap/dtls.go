@@ -31,8 +31,7 @@ const (
 // a device that restarts and shakes hands again from the same port.
 type sessions struct {
 	*server
-	options []dtls.ServerOption
-	psk     bool
+	psk bool
 
 	mu sync.Mutex
 	// An address can be in both: its old session lasts until the new one has proved itself.
@@ -40,12 +39,16 @@ type sessions struct {
 }
 
 func newSessions(s *server, psk bool) *sessions {
+	return &sessions{server: s, psk: psk, established: map[netip.AddrPort]*pipe{}, shaking: map[netip.AddrPort]*pipe{}}
+}
+
+func (ss *sessions) handshakeOptions() []dtls.ServerOption {
+	keys := ss.Gate.Keys()
 	options := []dtls.ServerOption{dtls.WithLoggerFactory(&logging.DefaultLoggerFactory{Writer: io.Discard})}
 	// CoAP makes the CCM_8 suites mandatory, and pion leaves them out unless asked.
-	if psk {
-		accounts := s.Options.Accounts().Users
+	if ss.psk {
 		options = append(options, dtls.WithPSK(func(identity []byte) ([]byte, error) {
-			if key, known := accounts[string(identity)]; known {
+			if key, known := keys.Users[string(identity)]; known {
 				return []byte(key), nil
 			}
 			// An unknown name fails just as a wrong key does.
@@ -55,17 +58,17 @@ func newSessions(s *server, psk bool) *sessions {
 			dtls.TLS_PSK_WITH_CHACHA20_POLY1305_SHA256,
 		))
 	} else {
-		options = append(options, dtls.WithCertificates(s.TLS.Certificates...), dtls.WithCipherSuites(
+		options = append(options, dtls.WithCertificates(keys.TLS.Certificates...), dtls.WithCipherSuites(
 			dtls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, dtls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,
 			dtls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, dtls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
 			dtls.TLS_ECDHE_ECDSA_WITH_AES_128_CCM, dtls.TLS_ECDHE_ECDSA_WITH_AES_128_CCM_8,
 			dtls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256, dtls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
 		))
-		if s.TLS.ClientCAs != nil {
-			options = append(options, dtls.WithClientCAs(s.TLS.ClientCAs), dtls.WithClientAuth(dtls.RequireAndVerifyClientCert))
+		if keys.TLS.ClientCAs != nil {
+			options = append(options, dtls.WithClientCAs(keys.TLS.ClientCAs), dtls.WithClientAuth(dtls.RequireAndVerifyClientCert))
 		}
 	}
-	return &sessions{server: s, options: options, psk: psk, established: map[netip.AddrPort]*pipe{}, shaking: map[netip.AddrPort]*pipe{}}
+	return options
 }
 
 // receive hands a datagram to the sessions of its address. It never waits.
@@ -114,7 +117,7 @@ func (ss *sessions) abandonStaleHandshake() bool {
 }
 
 func (ss *sessions) shake(ctx context.Context, link *pipe) {
-	conn, err := dtls.ServerWithOptions(link, net.UDPAddrFromAddrPort(link.address), ss.options...)
+	conn, err := dtls.ServerWithOptions(link, net.UDPAddrFromAddrPort(link.address), ss.handshakeOptions()...)
 	if err == nil {
 		limited, cancel := context.WithTimeout(ctx, ss.Timeout)
 		err = conn.HandshakeContext(limited)

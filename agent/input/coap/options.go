@@ -57,7 +57,7 @@ func (o *Options) Open(env input.Env) (input.Input, error) {
 	s := &server{Listener: l, socket: bound.(*net.UDPConn), peers: newPeers(l), jobs: make(chan *peer)}
 	// A fleet that wakes on the minute sends all at once. The system may grant less.
 	_ = s.socket.SetReadBuffer(2 << 20)
-	if o.PSK || l.TLS != nil {
+	if o.PSK || l.Gate.Keys().TLS != nil {
 		s.sessions = newSessions(s, o.PSK)
 	} else {
 		s.peers.restore()

@@ -2,7 +2,6 @@ package listener
 
 import (
 	"context"
-	"crypto/tls"
 	"net/netip"
 	"strings"
 	"time"
@@ -17,13 +16,10 @@ const Farewell = 500 * time.Millisecond
 // A Listener is the part of an input that knows no protocol. It is safe for concurrent use.
 type Listener struct {
 	input.Env
-	Options *Options
-	// TLS is nil for a plain listener.
-	TLS           *tls.Config
+	Options       *Options
+	Gate          access.Gate
 	Timeout, Idle time.Duration
 
-	accounts access.Options
-	guard    *access.Guard
 	// A device's topic is its id between these two.
 	beforeDevice, afterDevice string
 	memory                    *memory
@@ -31,17 +27,16 @@ type Listener struct {
 
 // New takes valid options.
 func New(o *Options, env input.Env) (*Listener, error) {
-	config, err := o.TLS.Server()
-	if err != nil {
-		return nil, err
-	}
-	l := &Listener{
-		Env: env, Options: o, TLS: config, Timeout: time.Duration(o.Timeout), Idle: time.Duration(o.IdleTimeout),
-		accounts: o.Accounts(), memory: newMemory(),
-	}
-	l.guard = l.accounts.Guard()
+	l := &Listener{Env: env, Options: o, Timeout: time.Duration(o.Timeout), Idle: time.Duration(o.IdleTimeout), memory: newMemory()}
 	l.beforeDevice, l.afterDevice, _ = strings.Cut(o.DeviceTopic, devicePlaceholder)
-	return l, nil
+	return l, o.setKeys(&l.Gate)
+}
+
+func (o *Options) setKeys(gate *access.Gate) error { return gate.Set(o.Accounts(), o.Devices, o.TLS) }
+
+// Renew implements input.Renewer for the inputs whose options embed Options.
+func (l *Listener) Renew(options input.Options, _ []string) error {
+	return options.(interface{ setKeys(*access.Gate) error }).setKeys(&l.Gate)
 }
 
 // Announce tells the log and status that the input is up.

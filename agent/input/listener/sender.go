@@ -42,16 +42,16 @@ func (l *Listener) Login(ctx context.Context, from netip.AddrPort, c Credentials
 	if l.listed(c.Device) {
 		account = c.Device
 	}
-	if len(l.accounts.Users) == 0 {
+	if len(l.Gate.Keys().Users) == 0 {
 		return Sender{Device: c.Device}, nil
 	}
-	if account == "" && !l.accounts.AllowAnonymous {
+	if account == "" && !l.Gate.Keys().AllowAnonymous {
 		// Many clients ask without a password first. That is no guess.
 		return Sender{}, ErrDenied
 	}
 	ctx, cancel := context.WithTimeout(ctx, l.Timeout)
 	defer cancel()
-	switch err := l.guard.Check(ctx, from.Addr(), account, []byte(c.Password)); {
+	switch err := l.Gate.Keys().Guard.Check(ctx, from.Addr(), account, []byte(c.Password)); {
 	case errors.Is(err, access.ErrDenied):
 		return Sender{}, ErrDenied
 	case errors.Is(err, access.ErrThrottled):
@@ -85,19 +85,19 @@ func (l *Listener) Proven(account string) Sender {
 
 // AdmitsAnonymous says whether a client may send without a login.
 func (l *Listener) AdmitsAnonymous() bool {
-	return len(l.accounts.Users) == 0 || l.accounts.AllowAnonymous
+	return len(l.Gate.Keys().Users) == 0 || l.Gate.Keys().AllowAnonymous
 }
 
 // Terms sums up what let a sender in, so that a saved login can be dropped once that has changed. The sum
 // is too short to give a password away.
 func (l *Listener) Terms(s Sender) uint32 {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %t %t %t",
-		l.AgentID, string(l.accounts.Users[s.Account]), l.listed(s.Account), l.listed(s.Device), l.AdmitsAnonymous()))
+		l.AgentID, string(l.Gate.Keys().Users[s.Account]), l.listed(s.Account), l.listed(s.Device), l.AdmitsAnonymous()))
 	return binary.BigEndian.Uint32(sum[:]) >> 8
 }
 
 func (l *Listener) listed(device string) bool {
-	_, ok := l.Options.Devices[device]
+	_, ok := l.Gate.Keys().Devices[device]
 	return ok
 }
 

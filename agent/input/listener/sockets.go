@@ -37,11 +37,7 @@ func (l *Listener) ListenTCP() (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	var counted net.Listener = &sockets{TCPListener: bound.(*net.TCPListener), l: l}
-	if l.TLS != nil {
-		counted = tls.NewListener(counted, l.TLS)
-	}
-	return counted, nil
+	return l.Gate.Secure(&sockets{TCPListener: bound.(*net.TCPListener), l: l}), nil
 }
 
 func (s *sockets) Accept() (net.Conn, error) {

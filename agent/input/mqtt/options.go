@@ -46,10 +46,26 @@ func (o *Options) Open(env input.Env) (input.Input, error) {
 	session := dialer.ClientID() + "@" + dialer.Broker()
 	env.Outbox.Accept()
 	host := o.Host.Open(env.Intake)
-	if host != nil {
-		env.Filters = append(slices.Clone(env.Filters), host.Topic)
+	s := &subscriber{env: env, host: host, dialer: dialer, session: session, subscriptions: newSubscriptions(env, session, o.ShareGroup)}
+	s.want(env.Filters)
+	return s, nil
+}
+
+// Renew implements input.Renewer.
+func (s *subscriber) Renew(options input.Options, filters []string) error {
+	dialer, err := options.(*Options).Client.Dialer(defaultClientID(s.env))
+	if err == nil {
+		s.renewed.Store(dialer)
+		s.want(filters)
 	}
-	return &subscriber{env: env, host: host, dialer: dialer, session: session, subscriptions: newSubscriptions(env, session, o.ShareGroup)}, nil
+	return err
+}
+
+func (s *subscriber) want(filters []string) {
+	if s.host != nil {
+		filters = append(slices.Clone(filters), s.host.Topic)
+	}
+	s.subscriptions.want(filters)
 }
 
 // defaultClientID is 23 letters and digits, which every broker must accept.

@@ -33,7 +33,7 @@ func (r *round) run() error {
 	}
 	var whole, split []filter.Group
 	var asks []client.Subscription
-	for _, g := range r.groups {
+	for _, g := range *r.groups.Load() {
 		if r.hangUps >= maxHangUps && !slices.Contains(g.Members, g.Filter) {
 			split = append(split, g)
 		} else {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -34,6 +35,7 @@ var errRedeliver = errors.New("reconnecting for the messages that the spool coul
 type subscriber struct {
 	env           input.Env
 	dialer        *client.Dialer
+	renewed       atomic.Pointer[client.Dialer] // Replaces dialer before the next connection.
 	session       string
 	subscriptions *subscriptions
 	host          *primary.Host // Usually nil.
@@ -46,6 +48,9 @@ func (s *subscriber) Run(ctx context.Context) {
 		backoff.WithRandomizationFactor(0.2), backoff.WithMaxElapsedTime(0))
 	failing := false
 	for {
+		if renewed := s.renewed.Swap(nil); renewed != nil {
+			s.dialer = renewed
+		}
 		if s.host != nil {
 			s.dialer.SetWill(s.host.Renew())
 		}

@@ -35,20 +35,21 @@ type savedSession struct {
 	Copies map[int][]string `json:"copies,omitempty"`
 }
 
-// subscriptions keeps the broker's session in line with the routes. Only disarmCopy may be called
+// subscriptions keeps the broker's session in line with the routes. Only disarmCopy and want may be called
 // while another method runs.
 type subscriptions struct {
 	env     input.Env
 	session string
 	prefix  string
-	groups  []filter.Group
+	groups  atomic.Pointer[[]filter.Group]
+	changed chan struct{} // Tells maintain of new groups.
 	saved   savedSession
 	copies  atomic.Pointer[map[int][]string]
 	hangUps int
 }
 
 func newSubscriptions(env input.Env, session, shareGroup string) *subscriptions {
-	s := &subscriptions{env: env, session: session, groups: filter.Cover(env.Filters)}
+	s := &subscriptions{env: env, session: session, changed: make(chan struct{}, 1)}
 	if shareGroup != "" {
 		s.prefix = "$share/" + shareGroup + "/"
 	}
@@ -56,6 +57,16 @@ func newSubscriptions(env input.Env, session, shareGroup string) *subscriptions 
 		s.saved = savedSession{}
 	}
 	return s
+}
+
+func (s *subscriptions) want(filters []string) {
+	if s.groups.Swap(new(filter.Cover(filters))) == nil {
+		return
+	}
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
 }
 
 func (s *subscriptions) connected(resumed bool) {
@@ -92,7 +103,7 @@ func (s *subscriptions) disarmCopy(p *client.Publish) {
 }
 
 // maintain subscribes, even in a resumed session, which a broker may have restored from an old
-// snapshot. It asks again for what was refused, until the connection or ctx ends, and calls subscribed
+// snapshot. It asks again for what was refused, and follows new routes, until the connection or ctx ends, and calls subscribed
 // after each round.
 func (s *subscriptions) maintain(ctx context.Context, conn *client.Conn, subscribed func()) {
 	retries := backoff.NewExponentialBackOff(backoff.WithInitialInterval(time.Second), backoff.WithMaxInterval(time.Minute), backoff.WithMaxElapsedTime(0))
@@ -122,7 +133,14 @@ func (s *subscriptions) maintain(ctx context.Context, conn *client.Conn, subscri
 			}
 		}
 		s.env.Intake.Report(errors.Join(problems...))
-		if !r.refused || !sleep(ctx, retries.NextBackOff()) {
+		var again <-chan time.Time
+		if r.refused {
+			again = time.After(retries.NextBackOff())
+		}
+		select {
+		case <-again:
+		case <-s.changed:
+		case <-ctx.Done():
 			return
 		}
 	}

@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/route"
+)
+
+type runningInput struct {
+	declared config.Input
+	opened   input.Input
+	stop     func()
+}
+
+// openInputs opens those that are not running. After an error none of them is open.
+func (a *agent) openInputs(cfg *config.Config) (all []*runningInput, err error) {
+	for _, declared := range cfg.Inputs {
+		if a.inputs[declared.Name] != nil {
+			continue
+		}
+		port := a.intake.Port(declared.Name)
+		opened, err := declared.Options.Open(input.Env{
+			Name: declared.Name, Log: a.Log.With("input", declared.Name), AgentID: a.spool.ID(),
+			Filters: route.Filters(cfg.Routes, declared.Name), Intake: port, Outbox: port.Outbox(),
+		})
+		if err != nil {
+			discard(all)
+			return nil, fmt.Errorf("input %s: %w", declared.Name, err)
+		}
+		all = append(all, &runningInput{declared: declared, opened: opened})
+	}
+	return all, nil
+}
+
+// discard releases the addresses of inputs that were never started.
+func discard(opened []*runningInput) {
+	ended, end := context.WithCancel(context.Background())
+	end()
+	for _, in := range opened {
+		in.opened.Run(ended)
+	}
+}
+
+func (a *agent) startInputs(opened []*runningInput) {
+	for _, in := range opened {
+		ctx, stop := context.WithCancel(a.serving)
+		stopped := make(chan struct{})
+		a.parts.Go(func() {
+			defer close(stopped)
+			in.opened.Run(ctx)
+		})
+		in.stop = func() {
+			stop()
+			<-stopped
+		}
+		a.inputs[in.declared.Name] = in
+	}
+}
+
+// stopOutdatedInputs stops those that cannot follow the configuration while they run.
+func (a *agent) stopOutdatedInputs(cfg *config.Config) {
+	for name, in := range a.inputs {
+		if _, renews := in.opened.(input.Renewer); !renews || !slices.ContainsFunc(cfg.Inputs, func(next config.Input) bool {
+			return next.Name == name && option.SameButSecrets(next.Options, in.declared.Options)
+		}) {
+			in.stop()
+			delete(a.inputs, name)
+		}
+	}
+}
+
+// renewInputs follows stopOutdatedInputs.
+func (a *agent) renewInputs(cfg *config.Config) error {
+	for _, declared := range cfg.Inputs {
+		if in := a.inputs[declared.Name]; in != nil {
+			if err := in.opened.(input.Renewer).Renew(declared.Options, route.Filters(cfg.Routes, declared.Name)); err != nil {
+				return fmt.Errorf("input %s: %w", declared.Name, err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,28 @@
+package option
+
+import "reflect"
+
+// SameButSecrets reports whether two sets of options differ at most in their secrets and in the files of a TLS
+// that both have.
+func SameButSecrets(a, b any) bool { return sameButSecrets(reflect.ValueOf(a), reflect.ValueOf(b)) }
+
+func sameButSecrets(a, b reflect.Value) bool {
+	switch t := a.Type(); {
+	case t != b.Type():
+		return false
+	case t == reflect.TypeFor[Secret](), t == reflect.TypeFor[map[string]Secret]():
+		return true
+	case t == reflect.TypeFor[TLS]():
+		return a.IsZero() == b.IsZero()
+	case t.Kind() == reflect.Pointer && !a.IsNil() && !b.IsNil():
+		return sameButSecrets(a.Elem(), b.Elem())
+	case t.Kind() != reflect.Struct:
+		return reflect.DeepEqual(a.Interface(), b.Interface())
+	}
+	for i := range a.NumField() {
+		if a.Type().Field(i).IsExported() && !sameButSecrets(a.Field(i), b.Field(i)) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,96 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/agent/config"
+)
+
+func (a *agent) requestReload() error {
+	result := make(chan error, 1)
+	select {
+	case a.reloads <- result:
+		return <-result
+	case <-a.running.Done():
+		return errors.New("the agent is stopping")
+	}
+}
+
+func (a *agent) serveReloads() {
+	defer func() { a.stopAdmin() }()
+	for {
+		var result chan<- error
+		select {
+		case result = <-a.reloads:
+		case <-a.Reloads:
+			result = make(chan error, 1)
+		case <-a.running.Done():
+			return
+		}
+		err := a.reload()
+		if err != nil {
+			a.Log.Error("the configuration is refused; the old one runs on", "error", err)
+			result <- fmt.Errorf("the old configuration runs on: %w", err)
+			continue
+		}
+		// The answer goes first, as the listener that carries it is about to be replaced.
+		result <- nil
+		a.stopAdmin()
+		if a.stopAdmin, err = admin.Start(*a.view.Load()); err != nil {
+			a.stopAdmin = func() {}
+			a.Log.Error("commands such as status cannot reach this agent until the next reload", "error", err)
+		}
+		a.Log.Info("reloaded")
+	}
+}
+
+// reload changes everything or nothing. Inputs keep their connections where they can, and the intake never pauses.
+func (a *agent) reload() error {
+	old := a.view.Load().Config
+	cfg, err := a.Load()
+	switch {
+	case err != nil:
+		return err
+	case cfg.File != old.File:
+		return fmt.Errorf("the file %s is gone, or another has taken its place; that needs a restart", old.File)
+	case cfg.Spool.Dir != old.Spool.Dir:
+		return errors.New("a change of spool.dir needs a restart")
+	case cfg.Log.Format != old.Log.Format:
+		return errors.New("a change of log.format needs a restart")
+	}
+	sinks, err := openSinks(cfg, a.Log)
+	if err != nil {
+		return err
+	}
+	opened, err := a.changeIntake(cfg)
+	if err != nil {
+		sinks.discard()
+		restored, fault := a.changeIntake(old)
+		a.startInputs(restored)
+		return errors.Join(err, fault)
+	}
+	a.stopDrains()
+	a.spool.Declare(spoolOptions(cfg, sinks, a.Log).Readers, int64(cfg.Spool.MaxSize))
+	a.adopt(cfg, sinks, opened)
+	return nil
+}
+
+// changeIntake returns the inputs that are open and have yet to be started.
+func (a *agent) changeIntake(cfg *config.Config) ([]*runningInput, error) {
+	a.stopOutdatedInputs(cfg)
+	opened, err := a.openInputs(cfg)
+	if err != nil {
+		return nil, err
+	}
+	// The routes come first, so that they are there for the first message of a new subscription.
+	if err = a.intake.SetRoutes(cfg.Routes); err == nil {
+		err = a.renewInputs(cfg)
+	}
+	if err != nil {
+		discard(opened)
+		return nil, err
+	}
+	return opened, nil
+}

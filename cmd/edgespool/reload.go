@@ -1,0 +1,25 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/edgespool/edgespool/agent/admin"
+)
+
+type reloadCommand struct {
+	configFlag
+}
+
+func (reloadCommand) Help() string {
+	return "SIGHUP does the same. No message is lost. If the file is refused, the agent runs on as it was."
+}
+
+func (r reloadCommand) Run(c *console) error {
+	return r.runJob(c, func(j *job) error {
+		_, err := admin.Reload.Call(j.ctx, j.client, struct{}{})
+		if err == nil {
+			_, err = fmt.Fprintln(j.out, "The agent has taken up its configuration.")
+		}
+		return err
+	})
+}

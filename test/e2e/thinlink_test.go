@@ -1,0 +1,114 @@
+package e2e
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/simulate"
+	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/link"
+	"github.com/edgespool/edgespool/test/servers"
+)
+
+// A farDatabase stands in for InfluxDB, and notes what the link was used for.
+type farDatabase struct {
+	mu                   sync.Mutex
+	freshFrom            time.Time
+	seen                 map[string]bool
+	fresh, old, backfill int
+	latest               time.Duration
+}
+
+func (d *farDatabase) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	size := len(body)
+	if unzipped, zipErr := gzip.NewReader(bytes.NewReader(body)); zipErr == nil && err == nil {
+		body, err = io.ReadAll(unzipped)
+	}
+	if err != nil {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	// Fresh lines are charged what they would take alone, and lines that came before count for nothing.
+	var others bytes.Buffer
+	zip, old := gzip.NewWriter(&others), 0
+	for line := range bytes.Lines(body) {
+		nanos, _ := strconv.ParseInt(string(bytes.TrimSpace(line[bytes.LastIndexByte(line, ' '):])), 10, 64)
+		at, again := time.Unix(0, nanos), d.seen[string(line)]
+		if d.seen[string(line)] = true; !again && at.Before(d.freshFrom) {
+			old++
+			continue
+		}
+		if _, _ = zip.Write(line); !again {
+			d.fresh, d.latest = d.fresh+1, max(d.latest, time.Since(at))
+		}
+	}
+	if _ = zip.Close(); old > 0 {
+		d.old, d.backfill = d.old+old, d.backfill+max(size-others.Len(), 0)
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// BenchmarkThinLink takes about five minutes, and little CPU. docs/performance.md has its figures.
+//
+// 200 Tasmota plugs with an hour's backlog go over 64 kbit/s with 600 ms of delay each way, cut for 5 s every minute.
+func BenchmarkThinLink(b *testing.B) {
+	const kilobytes, minutes = 8, 4
+	db := &farDatabase{seen: map[string]bool{}}
+	server := httptest.NewServer(db)
+	defer server.Close()
+	uplink, address := link.New(b, server.Listener.Addr().String()), servers.FreeAddr(b)
+	uplink.Cut()
+	agent := agentproc.Start(b, "inputs: {own: {type: broker, listen: \""+address+"\"}}\nroutes: [{topic: \"tele/#\", format: tasmota}]\nsinks: {db: "+influxSink(uplink.Addr)+"}\n")
+	broker := simulate.Broker{URL: "tcp://" + address}
+	fleet, err := simulate.NewFleet("tasmota-sensor", 200, 5)
+	if err != nil {
+		b.Fatal(err)
+	}
+	backlog := fleet.Take(72_000, time.Now().Add(-time.Hour-time.Minute))
+	if _, err := simulate.Publish(b.Context(), broker, simulate.Plan{Count: 72_000, QoS: 1}, func(time.Time) (m simulate.Message) {
+		m, backlog = backlog[0], backlog[1:]
+		return m
+	}); err != nil {
+		b.Fatal(err)
+	}
+	time.Sleep(25 * time.Second) // The outage is a long one.
+	uplink.Slow(b, 600*time.Millisecond, kilobytes)
+	agent.WaitStatus(b, "the link", func(s agentproc.Status) bool { return s.Sinks["db"].Delivered > 0 })
+
+	db.mu.Lock()
+	began := time.Now()
+	db.freshFrom, db.old, db.backfill, db.fresh, db.latest = began.Add(-time.Second), 0, 0, 0, 0
+	db.mu.Unlock()
+	ctx, stop := context.WithCancel(b.Context())
+	defer stop()
+	go simulate.Publish(ctx, broker, simulate.Plan{Rate: fleet.Rate(), QoS: 1}, fleet.Next) //nolint:errcheck // fresh-records shows a failure.
+	var share float64
+	for range minutes {
+		time.Sleep(40 * time.Second)
+		uplink.Cut()
+		time.Sleep(5 * time.Second)
+		uplink.Slow(b, 600*time.Millisecond, kilobytes)
+		time.Sleep(15 * time.Second)
+		db.mu.Lock()
+		if db.old < 68_000 { // The share has no meaning once the backlog is gone.
+			share = float64(db.backfill) / (kilobytes * 1000 * time.Since(began).Seconds())
+		}
+		db.mu.Unlock()
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	b.ReportMetric(db.latest.Seconds(), "s-latest-fresh")
+	b.ReportMetric(100*share, "%-of-link-backfill")
+	b.ReportMetric(float64(db.fresh), "fresh-records")
+	b.ReportMetric(float64(db.old), "old-records")
+}
