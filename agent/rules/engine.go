@@ -22,6 +22,9 @@ type rule struct {
 	// A rule has one of these, unless it reports the engine's own trouble.
 	limits *limits
 	script *windowed
+	// used is its share of Engine.used, and crowdedOut the message for when it gets no more.
+	used       int
+	crowdedOut string
 }
 
 // A source is a selector of a rule: a range rule's only one, or a script's signal.
@@ -56,7 +59,7 @@ type Engine struct {
 }
 
 const (
-	// stateBudget holds some fifteen thousand alarms.
+	// stateBudget holds some ten thousand alarms.
 	stateBudget = 8 << 20
 	// idleAfter gives a device that reports every five minutes a few turns.
 	idleAfter = 20 * time.Minute
@@ -67,7 +70,8 @@ const (
 func New(rules []Rule, stored format.Store, room int64, now time.Duration) *Engine {
 	e := &Engine{
 		states: map[stateKey]*state{}, stirred: map[record.Series]map[string]int{}, unsaved: map[stateKey]*state{},
-		budget: int(min(room, stateBudget)), now: now, began: now, overflow: ownRule("too_many_alarms"), failing: ownRule("rule_failing"),
+		budget: int(min(room, stateBudget)), now: now, began: now, overflow: ownRule("too_many_alarms", record.Critical),
+		failing: ownRule("rule_failing", record.Warning),
 	}
 	sources := map[string][]*source{}
 	for _, declared := range rules {
@@ -92,8 +96,8 @@ func New(rules []Rule, stored format.Store, room int64, now time.Duration) *Engi
 
 // ownRule makes the rule of an alert about the engine. Its trouble must be gone for a while, since it
 // may show with only one device of many.
-func ownRule(name string) *rule {
-	return &rule{pattern: record.Alarm{Origin: record.FromAgent, Name: name, Severity: record.Warning}, clearHold: 15 * time.Minute}
+func ownRule(name, severity string) *rule {
+	return &rule{pattern: record.Alarm{Origin: record.FromAgent, Name: name, Severity: severity}, clearHold: 15 * time.Minute}
 }
 
 // stateFor returns the state of a stored alarm, or nil if today's rules would not raise it.
@@ -177,7 +181,7 @@ func number(v record.Value) float64 {
 // second. It reports whether there is anything to flush.
 func (e *Engine) Tend(now time.Duration, alarms *record.Batch) (changed bool) {
 	e.begin(now, alarms)
-	crowded := e.used > e.budget*9/10
+	crowded := e.used > e.budget*2/3
 	for _, s := range e.states {
 		if s.stale {
 			e.run(s)

@@ -114,7 +114,13 @@ func (p *planner) watch(selected *selection, field string) *watch {
 		}
 		w.sources, w.calm = append(w.sources, s), interval{max(w.calm.low, calm.low), min(w.calm.high, calm.high)}
 	}
+	size := len(field) + 64
+	if len(w.sources) == len(selected.sources) {
+		w.sources = selected.sources
+	} else {
+		size += 8 * cap(w.sources)
+	}
 	p.watches.Budget = memoBudget
-	p.watches.Put(watchKey{selected, w.name}, w, len(field)+8*cap(w.sources)+64)
+	p.watches.Put(watchKey{selected, w.name}, w, size)
 	return w
 }

@@ -217,11 +217,12 @@ func TestAnAlarmEndsWithItsRule(t *testing.T) {
 }
 
 func TestStateIsBoundedAndSaysSo(t *testing.T) {
-	s := newSite(t, rangeRule(nil))
+	s := newSite(t, rangeRule(nil), rangeRule(func(o *Range) { o.Field = []string{"smoke"} }))
 	s.budget = 10_000
 	for i := range 100 {
 		s.send(reading(fmt.Sprint(i), 0, fields{"temp": 50.0}))
 	}
+	s.expect(s.send(reading("hall", 0, fields{"smoke": 99.0})), "raised")
 	active := s.active()
 	if len(active) > 30 || !slices.ContainsFunc(active, func(a record.Alarm) bool { return a.Name == "too_many_alarms" }) {
 		t.Fatalf("got %+v", active)

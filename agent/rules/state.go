@@ -46,7 +46,7 @@ func (k stateKey) alarm(state string) record.Alarm {
 }
 
 func (k stateKey) size() int {
-	size := 400 + 2*len(k.subject) + 2*len(k.field) + len(k.rule.pattern.Message)
+	size := 750 + 2*len(k.subject) + 2*len(k.field) + len(k.rule.pattern.Message)
 	if w := k.rule.script; w != nil {
 		size += len(w.names) * (64 + 16*w.length)
 	}
@@ -90,10 +90,14 @@ func (s *state) hold() time.Duration {
 	return s.rule.hold
 }
 
-// admit is add within the budget. It returns nil if there is no room.
+// admit is add within the budget. It returns nil if there is no room. The last quarter is kept for modest
+// rules, so that one which matches everything does not silence them.
 func (e *Engine) admit(key stateKey) *state {
-	if e.used+key.size() > e.budget {
-		e.report(e.overflow, noSubject, "so many alarms stand that no more can be raised; narrow the rules")
+	if after := e.used + key.size(); after > e.budget || after > e.budget*3/4 && key.rule.used > e.budget/16 {
+		if key.rule.crowdedOut == "" {
+			key.rule.crowdedOut = "there is no room for more alarms of the rule " + key.rule.pattern.Name + "; narrow the rules"
+		}
+		e.report(e.overflow, noSubject, key.rule.crowdedOut)
 		return nil
 	}
 	return e.add(key)
@@ -106,7 +110,7 @@ func (e *Engine) add(key stateKey) *state {
 		// It takes over what its forerunner had yet to delete.
 		s.stored, s.alarmChanged, e.unsaved[key] = before.stored, true, s
 	}
-	e.states[key], e.used = s, e.used+key.size()
+	e.states[key], e.used, key.rule.used = s, e.used+key.size(), key.rule.used+key.size()
 	if key.rule.script != nil {
 		s.windows = make([]window, len(key.rule.script.names))
 	} else if key.rule.limits != nil {
@@ -120,7 +124,7 @@ func (e *Engine) add(key stateKey) *state {
 
 func (e *Engine) remove(s *state) {
 	delete(e.states, s.stateKey)
-	e.used -= s.size()
+	e.used, s.rule.used = e.used-s.size(), s.rule.used-s.size()
 	if s.gone = true; s.windows != nil {
 		s.windowsChanged, e.unsaved[s.stateKey] = true, s
 	} else if fields := e.stirred[s.subject]; s.rule.limits != nil {

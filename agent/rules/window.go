@@ -146,17 +146,24 @@ func (e *Engine) run(s *state) {
 	if took >= min(quickCall, w.timeout) {
 		w.debt += min(took, w.timeout) // More means that the whole machine stood still.
 	}
-	switch text := string(result); {
+	switch {
 	case err != nil && !full && took < w.timeout:
 		// A script may take for granted that its windows are full.
 	case err != nil:
 		e.report(e.failing, w.blamed, err.Error())
-	case text != "true" && text != "false" && text != "null":
-		e.report(e.failing, w.blamed, "main must return true or false, not "+format.Excerpt(text))
 	default:
 		e.report(e.failing, w.blamed, "")
-		e.observe(s, text == "true", newest)
+		e.observe(s, isTruthy(result), newest)
 	}
+}
+
+// isTruthy judges a result as JavaScript's if would, and so as go-iot-platform does.
+func isTruthy(result []byte) bool {
+	switch string(result) {
+	case "false", "null", "0", "-0", "nan", `""`:
+		return false
+	}
+	return true
 }
 
 // spell gives the windows as go-iot-platform does: the newest sample first, its Time in seconds.

@@ -48,7 +48,7 @@ func TestOneDevicesSignalsAreNotMixedWithAnothers(t *testing.T) {
 }
 
 func TestPerGroupsDevices(t *testing.T) {
-	rule := scriptRule("return map.a[0].Value > map.b[0].Value", map[string]Selector{"a": signal("a", "v"), "b": signal("b", "v")})
+	rule := scriptRule("return map.a[0].Value > map.b[0].Value ? 1 : undefined", map[string]Selector{"a": signal("a", "v"), "b": signal("b", "v")})
 	rule.Per = []string{"site"}
 	s := newSite(t, rule)
 	at := func(site, device string, v float64) row {
@@ -61,7 +61,7 @@ func TestPerGroupsDevices(t *testing.T) {
 }
 
 func TestAFailingScriptIsAnAlertOnce(t *testing.T) {
-	rule := scriptRule("if (map.t[2].Value == 1) throw 'odd'; return map.t[0].Value == 9 ? 'yes' : false", map[string]Selector{"t": signal("a", "temp")})
+	rule := scriptRule("if (map.t[2].Value == 1) throw 'odd'; return 0", map[string]Selector{"t": signal("a", "temp")})
 	s := newSite(t, rule)
 	s.expect(s.temp(0, 1.0)+s.temp(1, 2.0), "")
 	s.expect(s.temp(2, 2.0), "raised")
@@ -69,7 +69,7 @@ func TestAFailingScriptIsAnAlertOnce(t *testing.T) {
 		t.Errorf("got %+v", a)
 	}
 	s.restart(rule)
-	s.expect(s.temp(3, 2.0)+s.temp(4, 9.0)+s.wait(time.Hour)+s.temp(5, 2.0), "")
+	s.expect(s.temp(3, 1.0)+s.temp(4, 2.0)+s.temp(5, 2.0)+s.wait(time.Hour)+s.temp(6, 2.0), "")
 	s.expect(s.wait(time.Hour), "cleared")
 }
 
