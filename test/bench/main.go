@@ -28,8 +28,8 @@ var sections = []section{
 	{"steady", "targets", steady},
 	{"backlog", "targets", backlog},
 	{"start", "targets", startUp},
-	{"rules", "targets", rules},
 	{"paths", "matrix", paths},
+	{"rules", "matrix", rules},
 	{"commands", "matrix", commands},
 	{"memory", "matrix", memory},
 }

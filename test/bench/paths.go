@@ -4,11 +4,9 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/edgespool/edgespool/test/servers"
@@ -39,6 +37,7 @@ var direct = viaBroker(1, window)
 func allPaths(section *scope) []path {
 	plain := shape{fields: 50, value: shortDecimal}.workload("", 100, 30_000)
 	small := shape{fields: 14, value: shortDecimal}.workload("", 200, 60_000)
+	listed := workload{topic: small.topic, format: small.format, devices: 1, messages: 10, generate: inLists(small.generate, 31_000)}
 	shaped := func(name string, h shape) path {
 		return path{name: name, like: plainName, setup: setup{work: h.workload("", plain.devices, plain.messages), input: direct}}
 	}
@@ -50,10 +49,10 @@ func allPaths(section *scope) []path {
 		p.work.topic = "+/{device}"
 		return p
 	}
-	spelled := func(format, keys string, spell speller, share float64) path {
+	spelled := func(format, keys string, spell speller, like string, share float64) path {
 		work := plain
 		work.format, work.keys, work.generate = format, keys, respelled(plain.generate, spell)
-		return path{name: "Format " + format, like: plainName, setup: setup{work: work, input: direct}, share: share}
+		return path{name: "Format " + format, like: like, setup: setup{work: work, input: direct}, share: share}
 	}
 	into := func(name string, sink sinkKind, share float64) path {
 		return path{name: "Sink " + name, like: plainName, setup: setup{work: plain, input: direct, sink: sink}, share: share}
@@ -73,19 +72,20 @@ func allPaths(section *scope) []path {
 		{name: "Format tasmota", like: smallName, setup: setup{work: tasmota, input: direct}, share: 0.6},
 		{name: "Format sparkplug", like: plainName, setup: setup{work: edgeNodes, input: direct}},
 		{name: "Format edgebox", like: plainName, setup: setup{work: edgeBox, input: direct}, share: 0.5},
-		{name: "Format sparkplug", like: plainName, setup: setup{work: sparkplug, input: direct}},
-		spelled("influx", "", asLineProtocol, 1),
-		spelled("kairosdb", "", asKairosDB, 0.3),
-		spelled("script", `script: "function main(text) { return {fields: JSON.parse(text)} }"`, nil, 0.1),
+		spelled("influx", "", asLineProtocol, plainName, 1),
+		// It has a record for each point.
+		spelled("kairosdb", "", asKairosDB, bareName, 0.3),
+		spelled("script", `script: "function main(text) { return {fields: JSON.parse(text)} }"`, nil, "", 0.1),
 
-		{name: "1,000 range rules", like: wideName, setup: setup{work: wide, input: direct, config: rangeRules()}, share: 0.3},
+		{name: "1,000 range rules", like: wideName, setup: setup{work: wide, input: direct, config: rangeRules(ownPoint)}, share: 0.3},
 
 		shaped("Floats of 17 digits", shape{fields: 50, value: longFloat}),
 		shaped("Strings", shape{fields: 50, value: word}),
 		shaped("Keys that come and go", shape{fields: 100, keys: aboutHalf, value: shortDecimal}),
 		shaped("Keys that change order", shape{fields: 50, keys: shuffled, value: shortDecimal}),
 		{name: "10,000 and 100,000 devices", like: smallName, setup: setup{work: shape{fields: 14, value: shortDecimal}.workload("", 10_000, 300_000), input: direct}},
-		{name: "Messages of 8 MiB", setup: setup{work: shape{fields: 370_000, value: shortDecimal}.workload("", 1, 10), input: direct}},
+		{name: "Messages of 8 MiB, a list of records", like: smallName, setup: setup{work: listed, input: direct}},
+		{name: "Messages of 8 MiB, one record", setup: setup{work: shape{fields: 370_000, value: shortDecimal}.workload("", 1, 10), input: direct}},
 
 		through("mqtt, 5", viaMosquitto(""), 1),
 		through("mqtt, 3.1.1 with a window of 20", viaMosquitto("protocol: 3.1.1", "max_inflight_messages 20"), 0.3),
@@ -117,17 +117,6 @@ func allPaths(section *scope) []path {
 			u.program = []string{qemu, s.built(s.agentARM)}
 		}},
 	}
-}
-
-// rangeRules gives each field of the wide workload a rule of its own, which no reading breaks.
-func rangeRules() string {
-	rules := []string{"rules:"}
-	for name, count := range map[string]int{"cell_voltage": 600, "temperature": 250, "status": 150} {
-		for i := range count {
-			rules = append(rules, fmt.Sprintf("  %[1]s_%03[2]d: {field: %[1]s_%03[2]d, min: -1, max: 100}", name, i+1))
-		}
-	}
-	return strings.Join(rules, "\n")
 }
 
 func (s *scope) built(program string) string {

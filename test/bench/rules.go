@@ -19,17 +19,19 @@ func rangeRules(selector func(i int) string) string {
 	return text.String()
 }
 
+// ownPoint selects a different field of a rack for each rule.
+func ownPoint(i int) string {
+	switch {
+	case i < 600:
+		return fmt.Sprintf("field: cell_voltage_%03d", i+1)
+	case i < 850:
+		return fmt.Sprintf("field: temperature_%03d", i-599)
+	}
+	return fmt.Sprintf("field: status_%03d", i-849)
+}
+
 // rules runs agents with and without range rules side by side, at 15,000 points a second.
 func rules(b *bench) {
-	ownPoint := func(i int) string {
-		switch {
-		case i < 600:
-			return fmt.Sprintf("field: cell_voltage_%03d", i+1)
-		case i < 850:
-			return fmt.Sprintf("field: temperature_%03d", i-599)
-		}
-		return fmt.Sprintf("field: status_%03d", i-849)
-	}
 	sets := []struct{ name, config string }{
 		{"none", ""},
 		{"1,000, each for one point of every rack", rangeRules(ownPoint)},

@@ -35,7 +35,6 @@ var (
 	single    = workload{name: "single", topic: "point/{device}", format: "value", devices: 1000, generate: simulated("single"), messages: 100_000, batch: 5000}
 	edgeNodes = workload{name: "sparkplug", topic: "spBv1.0/#", format: "sparkplug", devices: 100, generate: simulated("sparkplug"), messages: 30_000}
 	edgeBox   = workload{name: "edgebox", topic: "edgeData/+", format: "edgebox", devices: 20, generate: simulated("edgebox"), messages: 20_000}
-	sparkplug = workload{name: "sparkplug", topic: "spBv1.0/#", format: "sparkplug", devices: 20, generate: simulated("sparkplug"), messages: 30_000}
 )
 
 func (w workload) routeKeys() string {
@@ -97,6 +96,21 @@ func (h shape) generate(s *scope, devices, count int) []simulate.Message {
 		messages[i] = simulate.Message{Topic: fmt.Sprintf("shape/d%06d", i%devices), Payload: append(b, '}'), Points: len(keys)}
 	}
 	return messages
+}
+
+// inLists makes each message a JSON array of so many records.
+func inLists(generate generator, records int) generator {
+	return func(s *scope, devices, count int) []simulate.Message {
+		lists := generate(s, devices, count)
+		for i := range lists {
+			var payloads [][]byte
+			for _, m := range generate(s, 1, records) {
+				payloads = append(payloads, m.Payload)
+			}
+			lists[i].Payload, lists[i].Points = fmt.Appendf(nil, "[%s]", bytes.Join(payloads, []byte(","))), lists[i].Points*records
+		}
+		return lists
+	}
 }
 
 // A speller appends a field of a flat JSON object in another format, with what precedes the first or follows the last.
