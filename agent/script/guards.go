@@ -2,6 +2,7 @@ package script
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/dlclark/regexp2/v2"
@@ -36,14 +37,29 @@ func (m *machine) guardBuiltIns() {
 	for _, name := range []string{"padStart", "padEnd"} {
 		m.guard(text, name, func(call goja.FunctionCall) { m.checkSize(call.Argument(0).ToFloat(), MaxMemory/2) })
 	}
+	m.guard(text, "split", func(call goja.FunctionCall) {
+		pieces := m.lengthOf(call.This)
+		if separator, ok := call.Argument(0).(goja.String); ok && separator.Length() > 0 && pieces > maxItems/2 {
+			pieces = int64(strings.Count(call.This.String(), separator.String()))
+		}
+		m.checkSize(float64(pieces), maxItems/2)
+	})
 
 	// An array gets any length for free, from new Array(n) or a[n] = 0. To walk it is what costs.
 	array := m.global("Array")
 	m.guard(array, "from", func(call goja.FunctionCall) { m.checkSize(float64(m.lengthOf(call.Argument(0))), maxItems) })
+	m.guard(m.global("Function").Get("prototype").ToObject(m.vm), "apply", func(call goja.FunctionCall) {
+		m.checkSize(float64(m.lengthOf(call.Argument(1))), maxItems)
+	})
 	methods := array.Get("prototype").ToObject(m.vm)
 	for _, name := range methods.GetOwnPropertyNames() {
 		switch name {
 		case "constructor", "length", "push", "pop", "at", "values", "keys", "entries", "toString":
+		case "join":
+			m.guard(methods, name, func(call goja.FunctionCall) {
+				items := float64(m.lengthOf(call.This))
+				m.checkSize(16*items+items*float64(m.lengthOf(call.Argument(0))), MaxMemory)
+			})
 		default:
 			m.guard(methods, name, func(call goja.FunctionCall) { m.checkSize(float64(m.lengthOf(call.This)), maxItems) })
 		}

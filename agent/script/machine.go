@@ -30,6 +30,7 @@ type machine struct {
 	topLevel   goja.Callable
 	parseJSON  goja.Callable
 	uint8Array goja.Value
+	builtIns   *goja.Object
 	output     []byte
 }
 
@@ -47,6 +48,7 @@ func newMachine(program *Program) *machine {
 	m.parseJSON, _ = goja.AssertFunction(m.global("JSON").Get("parse"))
 	m.uint8Array = m.global("Uint8Array")
 	m.guardBuiltIns()
+	m.builtIns = m.vm.GlobalObject()
 	return m
 }
 
@@ -67,14 +69,7 @@ func (m *machine) run(job func(*machine)) (err error) {
 	_, err = m.enter(goja.Undefined())
 	m.job = nil
 	thrown, err := m.explain(err)
-	if err == nil || thrown {
-		// An assignment without var makes a global, which the next message must not see.
-		global := m.vm.GlobalObject()
-		for _, name := range global.Keys() {
-			_ = global.Delete(name)
-		}
-		m.sound = cap(m.output) <= 256<<10
-	}
+	m.sound = (err == nil || thrown) && cap(m.output) <= 256<<10
 	return err
 }
 
@@ -126,7 +121,11 @@ func (m *machine) main() goja.Callable {
 	if m.topLevel == nil {
 		m.topLevel, _ = goja.AssertFunction(must(m.vm.RunProgram(m.program.compiled)))
 	}
-	main, ok := goja.AssertFunction(must(m.topLevel(m.vm.GlobalObject())))
+	// An assignment without var makes a global, which the next call must not see.
+	global := m.vm.CreateObject(m.builtIns)
+	_ = global.Set("globalThis", global)
+	m.vm.SetGlobalObject(global)
+	main, ok := goja.AssertFunction(must(m.topLevel(global)))
 	if !ok {
 		panic(failure{errNoMain})
 	}

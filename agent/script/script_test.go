@@ -20,19 +20,20 @@ func runner(t testing.TB, source string) *Runner {
 
 func TestResultsComeBackAsJSON(t *testing.T) {
 	for expression, want := range map[string]string{
-		`{b: 1, a: [true, null, undefined, "x"]}`:             `{"b":1,"a":[true,null,null,"x"]}`,
-		`[0, 0.1, -1718000000000, 1e21, 1e-7, 2**53]`:         `[0,0.1,-1718000000000,1e+21,1e-07,9.007199254740992e+15]`,
-		`[NaN, 1/0, 9007199254740993n]`:                       `[nan,nan,9007199254740993]`,
-		`"a\"\\\n°\ud83d"`:                                    `"a\"\\\u000a°` + "\ufffd" + `"`,
-		`new Date(1718000000000)`:                             `"2024-06-10T06:13:20.000Z"`,
-		`new Int16Array([1, -2])`:                             `[1,-2]`,
-		`new (class { v = 1 })`:                               `{"v":1}`,
-		`new Uint8Array(2) instanceof Uint8Array`:             `true`,
-		`Uint8Array.from([3, 1]).sort().slice(1)`:             `[3]`,
-		`[3, 1].sort().map(n => "0".repeat(n)).join()`:        `"0,000"`,
-		`new DataView(new ArrayBuffer(4)).getUint32(0)`:       `0`,
-		`Object.keys(Array.prototype)`:                        `[]`,
-		`JSON.parse('["\\"' + "[".repeat(999) + '"]').length`: `1`,
+		`{b: 1, a: [true, null, undefined, "x"]}`:                                     `{"b":1,"a":[true,null,null,"x"]}`,
+		`[0, 0.1, -1718000000000, 1e21, 1e-7, 2**53]`:                                 `[0,0.1,-1718000000000,1e+21,1e-07,9.007199254740992e+15]`,
+		`[NaN, 1/0, 9007199254740993n]`:                                               `[nan,nan,9007199254740993]`,
+		`"a\"\\\n°\ud83d"`:                                                            `"a\"\\\u000a°` + "\ufffd" + `"`,
+		`new Date(1718000000000)`:                                                     `"2024-06-10T06:13:20.000Z"`,
+		`new Int16Array([1, -2])`:                                                     `[1,-2]`,
+		`new (class { v = 1 })`:                                                       `{"v":1}`,
+		`new Uint8Array(2) instanceof Uint8Array`:                                     `true`,
+		`Uint8Array.from([3, 1]).sort().slice(1)`:                                     `[3]`,
+		`[3, 1].sort().map(n => "0".repeat(n)).join()`:                                `"0,000"`,
+		`new DataView(new ArrayBuffer(4)).getUint32(0)`:                               `0`,
+		`[Math.max.apply(null, "1,3".split(",")), "a".repeat(2e6).split(",").length]`: `[3,1]`,
+		`Object.keys(Array.prototype)`:                                                `[]`,
+		`JSON.parse('["\\"' + "[".repeat(999) + '"]').length`:                         `1`,
 	} {
 		if got, err := runner(t, "function main() { return "+expression+" }").Call(); err != nil || string(got) != want {
 			t.Errorf("%s: got %s, %v; want %s", expression, got, err, want)
@@ -51,10 +52,10 @@ func TestArgumentsArePlainValuesAndCopies(t *testing.T) {
 
 func TestACallSeesNothingOfEarlierOnes(t *testing.T) {
 	r := runner(t, `var rows = []
-		function main(v) { rows.push(v); seen = typeof seen; if (v == "bad") throw "no"; return [rows, seen] }`)
+		function main(v) { rows.push(v); seen = typeof seen + typeof kept + typeof Map; globalThis.kept = Map = 1; if (v == "bad") throw "no"; return [rows, seen] }`)
 	for range callsPerMachine {
 		_, _ = r.Call("bad")
-		if got, err := r.Call("a"); err != nil || string(got) != `[["a"],"undefined"]` {
+		if got, err := r.Call("a"); err != nil || string(got) != `[["a"],"undefinedundefinedfunction"]` {
 			t.Fatalf("got %s, %v", got, err)
 		}
 	}
@@ -88,6 +89,10 @@ func TestAFaultCostsOnlyItsCall(t *testing.T) {
 		`JSON.parse("[" + "{},".repeat(2e5))`:       memory,
 		`try { "ab".repeat(1e9) } catch {}`:         memory,
 		`"".padEnd(1e9)`:                            memory,
+		`"a".repeat(2e6).split("")`:                 memory,
+		`",".repeat(2e6).split(",")`:                memory,
+		`new Array(1e6).join("x".repeat(200))`:      memory,
+		`Math.max.apply(null, new Array(2e7))`:      memory,
 		`new Float64Array(1e9)`:                     memory,
 		`new Uint8Array({length: 2e9})`:             memory,
 		`new ArrayBuffer(2e9)`:                      memory,

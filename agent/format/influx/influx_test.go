@@ -28,6 +28,7 @@ func TestLinesAreReadAsInfluxDBReadsThem(t *testing.T) {
 		"\ufeff m  v=1  \r\n\t\r\n#\nn v=2i\r": `m v=1; n v=2i`,
 		"m v=1\t1718000000000 \r\n":            `m v=1 @2024-06-10T06:13:20Z`,
 		`m v=1 0`:                              `m v=1 [time_replaced=1]`,
+		"# a\rm v=1":                           "m v=1",
 		"# nothing":                            ``,
 	})
 }

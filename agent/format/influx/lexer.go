@@ -54,11 +54,11 @@ func (l *lexer) skipBlanks() (skipped bool) {
 func (l *lexer) nextLine() bool {
 	for {
 		if l.skipBlanks(); l.skip('#') {
-			for !l.atLineEnd() {
+			// A lone carriage return ends a comment too, or that would swallow the lines after it.
+			for !l.atLineEnd() && l.peek() != '\r' {
 				l.at++
 			}
-		}
-		if !l.skip('\n') {
+		} else if !l.skip('\n') {
 			return l.at < len(l.data)
 		}
 	}
