@@ -14,6 +14,9 @@ fi
 if [ -d /run/systemd/system ]; then
 	systemctl $action edgespool.service || echo "edgespool did not start; see journalctl -u edgespool" >&2
 fi
+if [ -e /usr/local/bin/edgespool ]; then
+	echo "/usr/local/bin/edgespool hides this package. Run edgespool service uninstall, delete that file, and run systemctl enable --now edgespool" >&2
+fi
 if [ ! -e /etc/edgespool/edgespool.yaml ]; then
 	echo "Next: sudo edgespool init, and then sudo edgespool service start"
 fi

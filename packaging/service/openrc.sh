@@ -9,7 +9,7 @@ respawn_max=0
 retry=TERM/15/KILL/5
 
 depend() {
-	need localmount
+	use localmount
 }
 
 start_pre() {

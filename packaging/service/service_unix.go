@@ -106,7 +106,10 @@ func needPrivilege() error {
 	return nil
 }
 
-func (m *Manager) packaged() bool { return m.service.Platform() == systemd && exists(packagedUnit) }
+// packaged is false while a unit from Install hides the package's.
+func (m *Manager) packaged() bool {
+	return m.service.Platform() == systemd && exists(packagedUnit) && !exists(ownUnit)
+}
 
 func (m *Manager) refusePackaged() error {
 	if m.packaged() {

@@ -101,7 +101,8 @@ func TestServiceInstall(t *testing.T) {
 		},
 		"openrc": func(t *testing.T) container {
 			c := startContainer(t, debian(t, "procps", "openrc"), "--as-pid2", "sleep", "infinity")
-			c.sh(t, "mkdir -p /run/openrc; echo default >/run/openrc/softlevel")
+			// A container has no clock or kernel of its own to set up.
+			c.sh(t, "rm /etc/runlevels/sysinit/*; openrc sysinit; openrc default")
 			return c
 		},
 	} {
