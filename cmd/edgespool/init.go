@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/setup"
@@ -60,7 +62,8 @@ func (k initCommand) Run(c *console) error {
 		plan.OutDir = filepath.Join(service.DataDir(), "out")
 	}
 	text := plan.YAML()
-	if _, err := config.ParseWithSecrets(text, path, plan.Secrets, catalog()); err != nil {
+	cfg, err := config.ParseWithSecrets(text, path, plan.Secrets, catalog())
+	if err != nil {
 		faults, _ := errors.AsType[config.Faults](err)
 		var causes strings.Builder
 		for _, fault := range faults {
@@ -75,9 +78,12 @@ func (k initCommand) Run(c *console) error {
 	if len(plan.Secrets) > 0 {
 		fmt.Fprintf(c.out, "Its secrets are in %s.\n", config.SecretsFile(path))
 	}
-	if forService {
+	switch {
+	case admin.Ping(context.Background(), cfg) == nil:
+		fmt.Fprintln(c.out, "An agent is running. Next: edgespool reload -c", path)
+	case forService:
 		fmt.Fprintln(c.out, "Next: edgespool service start")
-	} else {
+	default:
 		fmt.Fprintln(c.out, "Next: edgespool run -c", path)
 	}
 	return nil

@@ -74,6 +74,7 @@ func TestDeb(t *testing.T) {
 		printf '[Service]\nWatchdogSec=8\nTimeoutAbortSec=1\n' >/etc/systemd/system/edgespool.service.d/hurry.conf
 		systemctl daemon-reload; edgespool service start`)
 	first := c.agent(t)
+	c.sh(t, "cd /etc/edgespool; echo wrong >>edgespool.yaml; ! systemctl reload edgespool && sed -i '$d' edgespool.yaml && systemctl reload edgespool")
 	if c.sh(t, "sleep 20"); c.agent(t) != first {
 		t.Fatal("the watchdog ended a sound agent")
 	}
