@@ -84,7 +84,10 @@ func (s *Spool) commit(change Change) error {
 	s.folder.reached("committed")
 	size := head.used
 	if info, err := os.Stat(head.path); err == nil {
-		size = info.Size()
+		if size = info.Size(); size > head.allocated {
+			allocate(head.path, size)
+			head.allocated = size
+		}
 	} else if os.IsNotExist(err) {
 		// Someone has deleted the file, and with it this commit.
 		s.seal()

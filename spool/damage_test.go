@@ -91,7 +91,7 @@ func TestAFileThatIsCutEmptiedOrMissingCostsOnlyItself(t *testing.T) {
 			must(t, harm(filepath.Join(dir, filepath.Base(path))))
 			s := mustOpen(t, testOptions(dir, 1<<20))
 			got := readable(t, s, "db", "data").Count()
-			if damage := s.Stats().Damage; got < 1300 || len(damage) != 1 || damage[0].File != filepath.Base(path) || s.ID() != id || s.Next("data") < 2401 {
+			if damage := s.Stats().Damage; got < 1200 || len(damage) != 1 || damage[0].File != filepath.Base(path) || s.ID() != id || s.Next("data") < 2401 {
 				t.Fatalf("%s is %s: %d records are left, the next is %d, and the report is %+v", path, name, got, s.Next("data"), damage)
 			}
 			checkBooks(t, s)

@@ -13,7 +13,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-var bucketName = []byte("pieces")
+// pieces returns the bucket at the root. One below it would cost each commit another page.
+func pieces(tx *bolt.Tx) *bolt.Bucket { return tx.Cursor().Bucket() }
 
 // transactionSize bounds the memory that it takes to fill a new file.
 const transactionSize = 128 << 10
@@ -26,6 +27,8 @@ type writer struct {
 	nextPiece uint32
 	// used is the size of the pages in use, and base what the snapshot takes of it.
 	used, base int64
+	// allocated is how much of the file has been given blocks.
+	allocated int64
 	// blocks are those of the commits that have returned. The spool's mu guards them.
 	blocks index
 	// wedged says that bbolt has panicked, and may still hold its locks.
@@ -105,10 +108,7 @@ func (w *writer) append(f *frames, catalog json.RawMessage) error {
 }
 
 func (w *writer) put(tx *bolt.Tx, f *frames) error {
-	bucket, err := tx.CreateBucketIfNotExists(bucketName)
-	if err != nil {
-		return err
-	}
+	bucket := pieces(tx)
 	bucket.FillPercent = 1
 	// bbolt needs the values until the commit, so the buffer must not move.
 	if size := len(f.bytes) + (len(f.bytes)/pieceSize+1)*pieceHeader; cap(w.values) < size {
@@ -129,7 +129,7 @@ func (w *writer) read(dst []byte, at extent) ([]byte, error) {
 	}
 	err := w.guarded(func() error {
 		return w.db.View(func(tx *bolt.Tx) (err error) {
-			cursor := tx.Bucket(bucketName).Cursor()
+			cursor := pieces(tx).Cursor()
 			_, value := cursor.Seek(binary.BigEndian.AppendUint32(nil, at.piece))
 			dst, err = at.read(dst, w.id, func(number uint32) ([]byte, error) {
 				if number > at.piece {
