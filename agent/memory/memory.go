@@ -11,10 +11,17 @@ import (
 	"strings"
 )
 
-// Tune makes the collector work harder as the heap nears the limit of a container or a systemd unit,
-// which Go does not heed by itself. GOMEMLIMIT in the environment wins. It returns the limit that it
-// heeds, or 0.
+// headroom is how far the heap may outgrow what is live, in per cent. It is half of Go's own: the heap is
+// mostly buffers without pointers, which take no time to mark.
+const headroom = 50
+
+// Tune keeps the heap small, and makes the collector work harder as it nears the limit of a container or
+// a systemd unit, which Go does not heed by itself. GOGC and GOMEMLIMIT in the environment win. It
+// returns the limit that it heeds, or 0.
 func Tune() (limit int64) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(headroom)
+	}
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return 0
 	}
