@@ -1,4 +1,5 @@
-// Package admin is the JSON API through which the commands see and repair a spool, and its client.
+// Package admin is the JSON API through which the commands and the status page see and repair a spool, with
+// its client, the metrics and the health probes.
 //
 // Every request does a bounded piece of work and long jobs go page by page. So a job never holds up the
 // agent, outlives its restart, and holds the lock of a stopped agent's spool for a moment at a time.
@@ -22,7 +23,7 @@ import (
 	"github.com/edgespool/edgespool/spool"
 )
 
-// An Agent is what the API works on. Of a stopped one, Intake and Drains are nil.
+// An Agent is what the API works on. Of a stopped one, Intake, Drains and Monitor are nil.
 type Agent struct {
 	Config  *config.Config
 	Version string
@@ -34,7 +35,8 @@ type Agent struct {
 	Links   map[string]*drain.Link
 	Started time.Time
 	// Reload is nil while the agent is stopped.
-	Reload func() error
+	Reload  func() error
+	Monitor *Monitor
 }
 
 // stopGrace lets a request finish its page.
@@ -50,26 +52,33 @@ func Start(a Agent) (stop func(), err error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	handler := newAPI(a)
+	served := newAPI(a)
 
+	if settings.Listen != config.AdminOff {
+		if listener, err := net.Listen("tcp", settings.Listen); err != nil {
+			served.listenErr = err
+			a.Log.Warn("going on without the status page and the metrics; the commands do not need them", "error", err)
+		} else {
+			served.page = pageURL(listener.Addr().String(), tlsConfig != nil)
+			g := gate{token: string(settings.Token), loopback: IsLoopback(listener.Addr().String()), passes: &a.Monitor.passes}
+			if tlsConfig != nil {
+				listener = tls.NewListener(listener, tlsConfig)
+			}
+			a.Log.Info("serving the status page", "url", served.page)
+			running.Go(func() { serve(ctx, listener, served.handler(g.admit), a.Log) })
+		}
+	}
 	if listener, err := net.Listen("tcp", "127.0.0.1:0"); err != nil {
 		a.Log.Error("commands such as status cannot reach this agent", "error", err)
 	} else {
 		c := control{Address: listener.Addr().String(), Token: rand.Text(), Proof: rand.Text()}
 		withdraw := c.publish(ctx, string(a.Config.Spool.Dir), a.Log)
 		running.Go(withdraw)
-		running.Go(func() { serve(ctx, listener, c.guard(answerPing(handler, a.Intake)), a.Log) })
+		running.Go(func() { serve(ctx, listener, c.guard(answerPing(served.handler(everything), a.Intake)), a.Log) })
 	}
-	if settings.Listen != config.AdminOff {
-		if listener, err := net.Listen("tcp", settings.Listen); err != nil {
-			a.Log.Warn("going on without the admin listener; the commands do not need it", "error", err)
-		} else {
-			guarded := guard(handler, string(settings.Token), isLoopback(listener.Addr().String()))
-			if tlsConfig != nil {
-				listener = tls.NewListener(listener, tlsConfig)
-			}
-			running.Go(func() { serve(ctx, listener, guarded, a.Log) })
-		}
+	running.Go(func() { served.watch(ctx) })
+	if settings.RecordEvery > 0 {
+		running.Go(func() { served.recordFigures(ctx) })
 	}
 	return func() {
 		cancel()

@@ -13,7 +13,7 @@ import (
 )
 
 // GetAlarms lists every alarm and alert that is raised.
-var GetAlarms = define(endpoint{method: http.MethodGet, path: "/api/alarms"}, func(a *api, _ struct{}) (Alarms, error) {
+var GetAlarms = define(endpoint{method: http.MethodGet, path: "/api/alarms", open: viewer}, func(a *api, _ struct{}) (Alarms, error) {
 	return a.alarms(math.MaxInt), nil
 })
 

@@ -1,17 +1,22 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"sync"
+
+	"github.com/edgespool/edgespool/agent/admin/page"
 )
 
 const (
 	pathStatus = "/api/status"
-	// maxRequest holds the largest frame of a bundle, in Base64.
-	maxRequest = 192 << 20
+	// maxOwnRequest holds the largest frame of a bundle, in Base64. Only the owner may send that much.
+	maxOwnRequest = 192 << 20
+	maxRequest    = 2 << 20
 )
 
 // An api answers the requests to one agent.
@@ -19,6 +24,12 @@ type api struct {
 	Agent
 	// changing lets one change happen at a time, as each builds on the state that the last one stored.
 	changing sync.Mutex
+	// trying keeps viewers from running more than one decoder at a time.
+	trying sync.Mutex
+	host   string
+	// page is where the admin listener is, unless it is off or listenErr says why not.
+	page      string
+	listenErr error
 }
 
 // An Operation takes a request Q and gives an answer A, both as JSON. Repeating one does no harm.
@@ -31,39 +42,88 @@ type endpoint struct {
 	method, path string
 	// writes says that a stopped agent's spool must be opened for writing.
 	writes bool
+	// creates says that it may be made for that.
+	creates bool
+	// open is the least role that may call it, if not only the owner.
+	open role
 }
 
-func newAPI(agent Agent) http.Handler {
-	a, mux := &api{Agent: agent}, http.NewServeMux()
-	for _, operation := range operations {
-		operation.register(mux, a)
-	}
-	return mux
+func (e endpoint) openTo(least role) endpoint {
+	e.open = least
+	return e
 }
 
-type registrar interface{ register(*http.ServeMux, *api) }
+func newAPI(agent Agent) *api {
+	host, _ := os.Hostname() // It only helps to tell sites apart.
+	return &api{Agent: agent, host: host}
+}
 
-func (o Operation[Q, A]) register(mux *http.ServeMux, a *api) {
-	mux.HandleFunc(o.method+" "+o.path, func(w http.ResponseWriter, r *http.Request) {
-		var request Q
-		if o.method == http.MethodPost {
-			decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequest))
-			// A misspelt filter must not select everything.
-			decoder.DisallowUnknownFields()
-			if err := decoder.Decode(&request); err != nil {
-				writeError(w, http.StatusBadRequest, fmt.Errorf("read the request: %w", err))
-				return
+// handler serves each caller as far as the role goes that admit gives it.
+func (a *api) handler(admit func(*http.Request) role) http.Handler {
+	mux := http.NewServeMux()
+	handle := func(pattern string, least role, serve func(http.ResponseWriter, *http.Request, role)) {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if caller := admit(r); caller < least {
+				refuse(w, caller)
+			} else {
+				serve(w, r, caller)
 			}
-		}
-		answer, err := o.perform(a, request)
-		if _, wrong := errors.AsType[*Misuse](err); wrong {
-			writeError(w, http.StatusBadRequest, err)
-		} else if err != nil {
-			writeError(w, http.StatusInternalServerError, err)
-		} else {
-			writeJSON(w, http.StatusOK, answer)
-		}
+		})
+	}
+	for _, operation := range operations {
+		e := operation.describe()
+		handle(e.method+" "+e.path, cmp.Or(e.open, owner), func(w http.ResponseWriter, r *http.Request, caller role) { operation.serve(a, w, r, caller) })
+	}
+	handle("GET /api/session", viewer, serveSession)
+	handle("GET /metrics", viewer, a.serveMetrics)
+	handle("GET /healthz", foreign, a.serveLiveness)
+	handle("GET /readyz", foreign, a.serveReadiness)
+	handle("GET /actuator/health", foreign, a.serveActuator)
+	handle("GET /actuator/health/{group}", foreign, a.serveActuator)
+	// The page's files hold nothing of the site, and a link from elsewhere may lead to them.
+	page.Register(mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", page.Policy)
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Cross-Origin-Opener-Policy", "same-origin")
+		header.Set("Referrer-Policy", "same-origin")
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
 	})
+}
+
+type servable interface {
+	describe() endpoint
+	serve(*api, http.ResponseWriter, *http.Request, role)
+}
+
+func (o Operation[Q, A]) describe() endpoint { return o.endpoint }
+
+func (o Operation[Q, A]) serve(a *api, w http.ResponseWriter, r *http.Request, caller role) {
+	var request Q
+	if o.method == http.MethodPost {
+		limit := int64(maxRequest)
+		if caller == owner {
+			limit = maxOwnRequest
+		}
+		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, limit))
+		// A misspelt filter must not select everything.
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&request); err != nil {
+			writeError(w, http.StatusBadRequest, fmt.Errorf("read the request: %w", err))
+			return
+		}
+	}
+	answer, err := o.perform(a, request)
+	if _, wrong := errors.AsType[*Misuse](err); wrong {
+		writeError(w, http.StatusBadRequest, err)
+	} else if err != nil {
+		writeError(w, http.StatusInternalServerError, err)
+	} else {
+		writeJSON(w, http.StatusOK, answer)
+	}
 }
 
 func (o Operation[Q, A]) perform(a *api, request Q) (A, error) {
@@ -90,10 +150,7 @@ func writeError(w http.ResponseWriter, status int, err error) {
 }
 
 func writeJSON(w http.ResponseWriter, status int, answer any) {
-	header := w.Header()
-	header.Set("Content-Type", "application/json")
-	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("Cache-Control", "no-store")
+	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(answer) // The caller has gone.
 }

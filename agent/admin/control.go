@@ -31,12 +31,17 @@ type control struct {
 }
 
 func (c control) guard(next http.Handler) http.Handler {
-	return guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	g := gate{token: c.Token}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.admit(r) != owner {
+			refuse(w, stranger)
+			return
+		}
 		w.Header().Set(proofHeader, c.Proof)
 		if r.URL.Path != pathHello {
 			next.ServeHTTP(w, r)
 		}
-	}), c.Token, false)
+	})
 }
 
 // publish writes the file. The function that it returns keeps trying if that failed, and blanks the file once ctx ends.
@@ -91,7 +96,7 @@ func readControl(dir string) (control, error) {
 	}
 	defer file.Close()
 	var c control
-	if json.NewDecoder(file).Decode(&c) != nil || !isLoopback(c.Address) {
+	if json.NewDecoder(file).Decode(&c) != nil || !IsLoopback(c.Address) {
 		return control{}, nil
 	}
 	return c, nil

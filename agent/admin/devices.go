@@ -14,7 +14,7 @@ const (
 )
 
 // ListDevices gives a page of the devices, of DevicePage unless the query has a limit.
-var ListDevices = define(reads("/api/devices"), (*api).devices)
+var ListDevices = define(reads("/api/devices").openTo(viewer), (*api).devices)
 
 func (a *api) devices(q presence.Query) (presence.Page, error) {
 	if err := q.Validate(); err != nil {

@@ -16,23 +16,31 @@ import (
 
 // The operations of the API.
 var (
-	GetStatus = define(endpoint{method: http.MethodGet, path: pathStatus}, (*api).status)
+	GetStatus = define(endpoint{method: http.MethodGet, path: pathStatus, open: viewer}, (*api).status)
+	// GetLink gives an address of the status page that unlocks it, once.
+	GetLink = define(reads("/api/link"), (*api).link)
 
-	ListLetters   = define(reads("/api/dlq/list"), onLetters(dlq.List))
-	ShowLetters   = define(reads("/api/dlq/show"), onLetters(dlq.Show))
+	_ = define(reads("/api/unlock").openTo(stranger), (*api).unlock)
+	_ = define(reads("/api/history").openTo(viewer), (*api).history)
+	_ = define(reads("/api/overview").openTo(viewer), (*api).overview)
+	_ = define(reads("/api/devices/brief").openTo(viewer), (*api).briefDevices)
+	_ = define(reads("/api/try").openTo(viewer), (*api).try)
+
+	ListLetters   = define(reads("/api/dlq/list").openTo(viewer), onLetters(dlq.List))
+	ShowLetters   = define(reads("/api/dlq/show").openTo(viewer), onLetters(dlq.Show))
 	PurgeLetters  = define(writes("/api/dlq/purge"), onLetters(dlq.Purge))
-	ReplayLetters = define(writes("/api/dlq/replay"), (*api).replay)
+	ReplayLetters = define(writes("/api/dlq/replay").openTo(operator), (*api).replay)
 
 	VerifySpool   = define(reads("/api/spool/verify"), (*api).verify)
 	ExportRecords = define(reads("/api/spool/export"), exportRecords(false))
 	// HandOutRecords is ExportRecords for records that will count as delivered, so it fixes their times for good.
 	HandOutRecords = define(writes("/api/spool/hand-out"), exportRecords(true))
 	MarkDelivered  = define(writes("/api/spool/mark"), (*api).mark)
-	ImportRecords  = define(writes("/api/spool/import"), func(a *api, r export.ImportRequest) (export.Imported, error) { return export.Import(a.Spool, r) })
+	ImportRecords  = define(endpoint{method: http.MethodPost, path: "/api/spool/import", writes: true, creates: true}, (*api).importRecords)
 	ForgetSink     = define(writes("/api/spool/forget"), (*api).forget)
 )
 
-var operations []registrar
+var operations []servable
 
 func define[Q, A any](e endpoint, run func(*api, Q) (A, error)) Operation[Q, A] {
 	o := Operation[Q, A]{e, run}
@@ -117,6 +125,10 @@ func (a *api) mark(request export.MarkRequest) (export.Marked, error) {
 		return export.Marked{}, err
 	}
 	return e.Mark(request)
+}
+
+func (a *api) importRecords(request export.ImportRequest) (export.Imported, error) {
+	return export.Import(a.Spool, request)
 }
 
 // ForgetRequest names a sink whose backlog is to go.

@@ -3,6 +3,7 @@ package admin
 import (
 	"time"
 
+	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/spool"
 )
@@ -12,9 +13,17 @@ import (
 type Status struct {
 	Running bool   `json:"running"`
 	Version string `json:"version"`
+	Host    string `json:"host"`
+	// Health is Healthy, Stopped, or the severity of the first of the Problems. Summary says it in words.
+	Health   string    `json:"health"`
+	Summary  string    `json:"summary"`
+	Problems []Problem `json:"problems"`
+	// Page is the address of the status page, if there is one.
+	Page string `json:"page,omitempty"`
 	// Started is zero while the agent is stopped.
 	Started     time.Time              `json:"started,omitzero"`
 	Messages    Messages               `json:"messages"`
+	Rates       Rates                  `json:"rates"`
 	Inputs      map[string]InputStatus `json:"inputs"`
 	Sinks       map[string]SinkStatus  `json:"sinks"`
 	Spool       SpoolStatus            `json:"spool"`
@@ -23,6 +32,22 @@ type Status struct {
 	Devices presence.Page `json:"devices"`
 	Alarms  Alarms        `json:"alarms"`
 	Hints   []string      `json:"hints"`
+}
+
+// Healthy is the Health of an agent without problems.
+const Healthy = "ok"
+
+// A Problem has the severity record.Warning or record.Critical.
+type Problem struct {
+	Severity string `json:"severity"`
+	Text     string `json:"text"`
+}
+
+// Rates are per second, over the last ten.
+type Rates struct {
+	Messages float64 `json:"messages"`
+	Records  float64 `json:"records"`
+	Points   float64 `json:"points"`
 }
 
 // Messages balance: Received = Decoded + Ignored + Repeats + DeadLetters.
@@ -43,6 +68,8 @@ const (
 	Stopped = "stopped"
 	// Absent is the state of what the spool knows but the configuration no longer has.
 	Absent = "absent"
+
+	up = string(drain.Up)
 )
 
 // InputStatus is one entry of Status.Inputs.
@@ -50,6 +77,8 @@ type InputStatus struct {
 	Type  string `json:"type"`
 	State string `json:"state"`
 	Messages
+	// Rate counts messages a second.
+	Rate    float64           `json:"rate"`
 	Problem string            `json:"problem"`
 	Events  map[string]uint64 `json:"events"`
 }
@@ -68,6 +97,12 @@ type SinkStatus struct {
 
 	BacklogBytes      int64   `json:"backlog_bytes"`
 	BacklogAgeSeconds float64 `json:"backlog_age_seconds"`
+	// Late is the sink's health: its oldest unsent record is older than admin.late_after.
+	Late bool `json:"late"`
+	// Rate counts records delivered a second.
+	Rate float64 `json:"rate"`
+	// DrainSeconds is set while a backlog shrinks.
+	DrainSeconds *float64 `json:"drain_seconds,omitempty"`
 	// LastError stays after the sink has recovered.
 	LastError     string    `json:"last_error"`
 	LastErrorTime time.Time `json:"last_error_time,omitzero"`
@@ -79,6 +114,8 @@ type SinkStatus struct {
 	WireBytes uint64 `json:"wire_bytes"`
 }
 
+func (s *SinkStatus) backlogAge() time.Duration { return Seconds(s.BacklogAgeSeconds) }
+
 // SpoolStatus describes the disk.
 type SpoolStatus struct {
 	Dir   string `json:"dir"`
@@ -88,10 +125,21 @@ type SpoolStatus struct {
 	Cap    int64 `json:"cap"`
 	Usable int64 `json:"usable"`
 	Full   bool  `json:"full"`
+	// FullSeconds is set while a backlog grows.
+	FullSeconds *float64 `json:"full_seconds,omitempty"`
+	// Commits and the time that they took are those of this run.
+	Commits       uint64  `json:"commits"`
+	CommitSeconds float64 `json:"commit_seconds"`
 	// Error says why nothing can be stored.
 	Error  string         `json:"error"`
 	Damage []spool.Damage `json:"damage"`
 }
+
+// Used is what cannot give way.
+func (s *SpoolStatus) Used() int64 { return s.Bytes - s.Spare }
+
+// Storing reports whether the last commit succeeded.
+func (s *SpoolStatus) Storing() bool { return !s.Full && s.Error == "" }
 
 // DeadLetterStatus counts letters: messages, and records for each sink that refused them.
 type DeadLetterStatus struct {

@@ -7,15 +7,27 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/clock"
+	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/spool"
 )
 
 // lockGap is how long the lock is left free between two pages. A starting agent asks for it more often.
 const lockGap = 30 * time.Millisecond
+
+// ErrNoSpool says that no agent has run with this configuration yet.
+var ErrNoSpool = errors.New("there is no spool")
+
+func noSpool(cfg *config.Config) error {
+	if cfg.File == "" {
+		return fmt.Errorf("%w in %s, and no configuration file was found; name the agent's with -c", ErrNoSpool, cfg.Spool.Dir)
+	}
+	return fmt.Errorf("%w in %s; the agent makes it when it first runs with %s", ErrNoSpool, cfg.Spool.Dir, cfg.File)
+}
 
 // standIn answers one request from the spool of a stopped agent.
 func (c *Client) standIn(ctx context.Context, e endpoint, body []byte) (got *reply, err error) {
@@ -24,9 +36,13 @@ func (c *Client) standIn(ctx context.Context, e endpoint, body []byte) (got *rep
 	err = asOwner(dir, func() (err error) {
 		agent := Agent{Config: c.Config, Version: c.Version, Log: c.Log}
 		if e.writes {
+			// A mistaken configuration must not leave an empty spool behind.
+			if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && !e.creates {
+				return noSpool(c.Config)
+			}
 			agent.Spool, err = c.OpenSpool(c.Config, c.Log)
 		} else if agent.Spool, err = spool.Inspect(dir, int64(c.Config.Spool.MaxSize)); errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf("there is no spool in %s; the agent makes it when it first runs with this configuration", dir)
+			err = noSpool(c.Config)
 		}
 		if err != nil {
 			return err
@@ -41,7 +57,7 @@ func (c *Client) standIn(ctx context.Context, e endpoint, body []byte) (got *rep
 			return err
 		}
 		got = &reply{header: http.Header{}}
-		newAPI(agent).ServeHTTP(got, request)
+		newAPI(agent).handler(everything).ServeHTTP(got, request)
 		return nil
 	})
 	return got, err

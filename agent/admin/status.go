@@ -4,37 +4,103 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/intake"
 	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/spool"
 )
 
 func (a *api) status(struct{}) (Status, error) {
-	s := Status{Running: a.Intake != nil, Version: a.Version, Started: a.Started, Hints: []string{}}
-	a.addInputs(&s)
+	s := a.report()
 	s.Devices = a.presence().List(presence.Query{Limit: DevicePage, OfflineFirst: true})
+	return s, nil
+}
+
+// report is the status with the devices only counted.
+func (a *api) report() Status {
+	s, now := a.counts(), time.Now()
+	if s.Alarms = a.alarms(alarmsInStatus); s.Running {
+		s.Devices.Counts = a.presence().Counts()
+		a.Monitor.addTrends(&s, now)
+	}
+	a.addHints(&s)
+	s.judge(now)
+	return s
+}
+
+// Unborn returns the status of an agent that has never run.
+func Unborn(cfg *config.Config, version string) Status {
+	s := newAPI(Agent{Config: cfg, Version: version}).blank()
+	for _, in := range cfg.Inputs {
+		s.Inputs[in.Name] = InputStatus{Type: in.Type, State: Stopped}
+	}
+	for _, sink := range cfg.Sinks {
+		s.Sinks[sink.Name] = SinkStatus{Type: sink.Type, State: Stopped}
+	}
+	start := "to start an agent: edgespool run"
+	if cfg.File != "" {
+		start += " -c " + cfg.File
+	}
+	s.Hints = []string{noSpool(cfg).Error(), start}
+	s.judge(time.Now())
+	return s
+}
+
+func (a *api) blank() Status {
+	return Status{
+		Running: a.Intake != nil, Version: a.Version, Host: a.host, Started: a.Started, Page: a.page,
+		Inputs: map[string]InputStatus{}, Sinks: map[string]SinkStatus{}, Spool: SpoolStatus{Dir: string(a.Config.Spool.Dir), Damage: []spool.Damage{}},
+		Devices: presence.Page{Devices: []presence.Device{}}, Alarms: Alarms{Active: []record.Alarm{}}, Hints: []string{},
+	}
+}
+
+// counts is the part of the status that is cheap enough to take all day.
+func (a *api) counts() Status {
+	s := a.blank()
+	a.addInputs(&s)
 	stats := a.Spool.Stats()
 	a.addSinks(&s, &stats)
-	s.Alarms, s.Hints = a.alarms(alarmsInStatus), append(s.Hints, a.alarmHints(&stats)...)
 	s.Spool = SpoolStatus{
 		Dir: string(a.Config.Spool.Dir), Bytes: stats.Bytes, Spare: stats.Spare, Cap: stats.Cap, Usable: stats.Usable, Full: stats.Full,
-		Damage: append([]spool.Damage{}, stats.Damage...),
+		Commits: stats.Commits, CommitSeconds: stats.SyncTime.Seconds(), Damage: append([]spool.Damage{}, stats.Damage...),
 	}
 	if stats.Err != nil {
 		s.Spool.Error = stats.Err.Error()
 	}
 	letters := stats.Readers[queue.DeadLetterReader]
 	s.DeadLetters = DeadLetterStatus{Waiting: letters.Waiting, Replayed: letters.Delivered, Purged: letters.Skipped, Dropped: letters.Dropped + letters.Lost}
+	return s
+}
+
+func (a *api) addHints(s *Status) {
+	var fields []string
 	if s.Running {
-		a.Intake.WithRouter(func(r *route.Router) { s.Hints = append(s.Hints, r.Hints()...) })
+		a.Intake.WithRouter(func(r *route.Router) { s.Hints, fields = append(s.Hints, r.Hints()...), r.RoundedFields() })
 	}
-	return s, nil
+	s.Hints = append(s.Hints, a.alarmHints(new(a.Spool.Stats()))...)
+	var rounded uint64
+	for _, in := range s.Inputs {
+		rounded += in.Events[format.IntegerRounded.String()]
+	}
+	if rounded > 0 {
+		// The count outlives a restart, and the names do not.
+		examples := ""
+		if len(fields) > 0 {
+			examples = ", as in " + strings.Join(fields[:min(len(fields), 5)], ", ")
+		}
+		s.Hints = append(s.Hints, fmt.Sprintf("%s too large for a float got rounded%s; declare such fields as integer under the route's types", Counted(rounded, "integer"), examples))
+	}
+	if a.listenErr != nil {
+		s.Hints = append(s.Hints, fmt.Sprintf("there is no status page and there are no metrics: %v; choose another admin.listen", a.listenErr))
+	}
 }
 
 func (a *api) addInputs(s *Status) {
@@ -42,7 +108,6 @@ func (a *api) addInputs(s *Status) {
 	if s.Running {
 		all = a.Intake.Books()
 	}
-	s.Inputs = map[string]InputStatus{}
 	for name, b := range all {
 		messages := Messages{b.Received, b.Decoded, b.Ignored, b.Repeats, b.DeadLetters, b.Records, b.Points}
 		s.Inputs[name] = InputStatus{State: Absent, Messages: messages, Events: b.Events}
@@ -51,17 +116,12 @@ func (a *api) addInputs(s *Status) {
 	for _, declared := range a.Config.Inputs {
 		in := s.Inputs[declared.Name]
 		if in.Type, in.State = declared.Type, Stopped; s.Running {
-			in.State = string(drain.Up)
+			in.State = up
 			if problem := a.Intake.Port(declared.Name).Problem(); problem != nil {
 				in.State, in.Problem = string(drain.Down), problem.Error()
 			}
 		}
 		s.Inputs[declared.Name] = in
-	}
-	for _, name := range slices.Sorted(maps.Keys(s.Inputs)) {
-		if n := s.Inputs[name].Events[format.IntegerRounded.String()]; n > 0 && !s.Running {
-			s.Hints = append(s.Hints, fmt.Sprintf("input %s: %d large integers were stored as floats; declare such fields under the route's types", name, n))
-		}
 	}
 }
 
@@ -79,7 +139,6 @@ func (a *api) addSinks(s *Status, stats *spool.Stats) {
 			all[declared.Name] = drain.Books{}
 		}
 	}
-	s.Sinks = map[string]SinkStatus{}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		b, now := all[name], drain.Status{State: Absent, Notes: drain.StoredNotes(a.Spool, name)}
 		sink := SinkStatus{
@@ -94,6 +153,7 @@ func (a *api) addSinks(s *Status, stats *spool.Stats) {
 		sink.RefusedFields, sink.Altered, sink.Resent = now.RefusedFields, now.Altered, now.Resent
 		if oldest := drain.Oldest(a.Spool, name); !oldest.IsZero() {
 			sink.BacklogAgeSeconds = max(time.Since(oldest), 0).Round(time.Millisecond).Seconds()
+			sink.Late = sink.State != Absent && sink.backlogAge() > time.Duration(a.Config.Admin.LateAfter)
 		}
 		s.Sinks[name] = sink
 	}

@@ -50,6 +50,10 @@ type Admin struct {
 	Listen string        `yaml:"listen" help:"Address and port of the admin listener, or off."`
 	Token  option.Secret `yaml:"token" help:"Token that callers must present; needed on any address but loopback."`
 	TLS    option.TLS    `yaml:"tls" help:"Certificate and key, to serve HTTPS."`
+
+	LateAfter   option.Duration   `yaml:"late_after" help:"A sink counts as unhealthy once its oldest unsent record is this old."`
+	RecordEvery option.Duration   `yaml:"record_every" help:"How often the agent's own figures are stored as records; by default never."`
+	RecordTags  map[string]string `yaml:"record_tags" help:"Tags of those records, beside or in place of host."`
 }
 
 // Log is the key `log`.

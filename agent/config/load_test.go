@@ -51,7 +51,7 @@ sinks:
 	want := &Config{
 		File:  filepath.Join(dir, "f.yaml"),
 		Spool: Spool{Dir: option.Path(filepath.Join(dir, "..", "spool")), MaxSize: 2e9, WhenFull: "drop_oldest"},
-		Admin: Admin{Listen: AdminOff},
+		Admin: Admin{Listen: AdminOff, LateAfter: defaultAdmin.LateAfter},
 		Log:   Log{Level: "debug", Format: "json"},
 		Inputs: []Input{
 			{"z", "mqtt", &inputOptions{Protocol: "3.1.1", Users: map[string]option.Secret{"1001": "0123"}}},
@@ -77,7 +77,7 @@ sinks:
 func TestDefaults(t *testing.T) {
 	c := mustParse(t, valid+"spool:\nadmin:\n")
 	dir, _ := filepath.Abs("data/spool")
-	if c.Spool != (Spool{Dir: option.Path(dir), WhenFull: "block"}) || c.Admin != (Admin{Listen: "127.0.0.1:8686"}) ||
+	if c.Spool != (Spool{Dir: option.Path(dir), WhenFull: "block"}) || c.Admin.Listen != "127.0.0.1:8686" || c.Admin.Token != "" ||
 		c.Log != (Log{"info", "text"}) || sinkOf(c).Gzip != nil || c.Warnings != nil {
 		t.Errorf("%+v", c)
 	}

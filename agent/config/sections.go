@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/option"
@@ -18,7 +19,7 @@ import (
 
 var (
 	defaultSpool = Spool{WhenFull: "block"}
-	defaultAdmin = Admin{Listen: "127.0.0.1:8686"}
+	defaultAdmin = Admin{Listen: "127.0.0.1:8686", LateAfter: option.Duration(time.Minute)}
 	defaultLog   = Log{Level: "info", Format: "text"}
 )
 
@@ -59,6 +60,7 @@ func StateDir() string {
 func (l *loader) admin(p place) Admin {
 	a := defaultAdmin
 	l.fillStruct(p, slotsOf(&a))
+	l.reportInvalid(p, a.checkFigures())
 	if isNo(a.Listen) {
 		a.Listen = AdminOff
 		return a
@@ -66,6 +68,22 @@ func (l *loader) admin(p place) Admin {
 	_, tlsErr := a.TLS.Server()
 	l.reportInvalid(p, errors.Join(a.checkListen(), tlsErr))
 	return a
+}
+
+func (a Admin) checkFigures() error {
+	var faults []error
+	if a.LateAfter < option.Duration(time.Second) {
+		faults = append(faults, option.Faultf("late_after", "must be at least 1s"))
+	}
+	if a.RecordEvery != 0 && a.RecordEvery < option.Duration(time.Second) {
+		faults = append(faults, option.Faultf("record_every", "must be at least 1s, or 0 for never"))
+	}
+	for key, value := range a.RecordTags {
+		if key == "" || value == "" || key == "input" || key == "sink" {
+			faults = append(faults, option.Faultf("record_tags."+key, "a tag needs a value, and a name other than input and sink"))
+		}
+	}
+	return errors.Join(faults...)
 }
 
 func (a Admin) checkListen() error {

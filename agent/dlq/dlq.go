@@ -18,6 +18,8 @@ import (
 type Filter struct {
 	// Reason is any part of the reason, in any case.
 	Reason string `json:"reason,omitempty"`
+	// Cause selects the letters of one line of a list, along with its Sink.
+	Cause string `json:"cause,omitempty"`
 	// Sink selects the records that it refused.
 	Sink string `json:"sink,omitempty"`
 	// Topic is an MQTT filter, for a message's topic or a record's tag of that name.
@@ -60,6 +62,14 @@ func (l *letter) sink() string {
 		return ""
 	}
 	return l.refused.Sink
+}
+
+// cause is valid UTF-8, so that it comes back from JSON as it went.
+func (l *letter) cause() string {
+	if l.refused != nil {
+		return strings.ToValidUTF8(l.reason, "?")
+	}
+	return strings.ToValidUTF8(causeOf(l.reason), "?")
 }
 
 func (l *letter) series() record.Series { return l.refused.Records.Records[l.index].Series }
@@ -136,6 +146,9 @@ func (f *Filter) compile() func(*letter) bool {
 	topics, _ := topic.Parse(f.Topic) // Validate has seen it.
 	reason := strings.ToLower(f.Reason)
 	return func(l *letter) bool {
+		if f.Cause != "" && (f.Sink != l.sink() || f.Cause != l.cause()) {
+			return false
+		}
 		if f.Topic != "" {
 			if name, ok := l.topic(); !ok || !topics.Match(name) {
 				return false

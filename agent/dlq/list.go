@@ -99,11 +99,7 @@ type Listing struct {
 func List(store *spool.Spool, request Request) (Listing, error) {
 	var causes Causes
 	cursor, err := walk(store, request, func(l *letter) bool {
-		if l.refused != nil {
-			causes.addLetter(l, l.reason)
-		} else {
-			causes.addLetter(l, causeOf(l.reason))
-		}
+		causes.addLetter(l, l.cause())
 		return false
 	})
 	return Listing{Causes: causes.Sorted(), Cursor: cursor}, err

@@ -69,7 +69,7 @@ func Show(store *spool.Spool, request Request) (page Letters, err error) {
 				shown.Binary = append(shown.Binary, m.Payload...)
 			}
 		} else if l.refused != nil {
-			shown.Record = showRecord(l.refused.Records, l.index)
+			shown.Record = ShowRecord(l.refused.Records, l.index)
 			for _, field := range shown.Record.Fields {
 				size += 64 + len(field.Name) + len(field.Value)
 			}
@@ -80,11 +80,16 @@ func Show(store *spool.Spool, request Request) (page Letters, err error) {
 	return page, err
 }
 
-func showRecord(batch *record.Batch, i int) *Record {
+// ShowRecord spells out record i of a batch.
+func ShowRecord(batch *record.Batch, i int) *Record {
 	r := &batch.Records[i]
 	shown := &Record{Measurement: r.Series.Measurement(), Tags: maps.Collect(r.Series.Tags()), Time: time.Unix(0, r.Time).UTC()}
 	for j, v := range batch.Values(i) {
-		shown.Fields = append(shown.Fields, Field{Name: r.Shape.Fields[j].Name, Type: v.Kind().String(), Value: fmt.Sprint(batch.Any(v))})
+		text := fmt.Sprint(batch.Any(v))
+		if v.Kind() == record.Float {
+			text = string(v.AppendFloat(nil)) // A meter's reading needs no exponent.
+		}
+		shown.Fields = append(shown.Fields, Field{Name: r.Shape.Fields[j].Name, Type: v.Kind().String(), Value: text})
 	}
 	return shown
 }

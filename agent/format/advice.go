@@ -81,8 +81,12 @@ func (b *Builder) Hints() []string {
 		hints = append(hints, fmt.Sprintf("the times of %.200s are steadily %dh%02dm %s the receive time; set timezone to the zone of the device's clock",
 			o.series, minutes/60, minutes%60, direction))
 	}
-	for _, field := range b.advice.roundedFields {
-		hints = append(hints, fmt.Sprintf("field %q has integers that a float cannot hold, so they are rounded; declare it as an integer under types", Excerpt(field)))
-	}
 	return hints
+}
+
+// RoundedFields names a few of the fields that had integers which a float cannot hold. Any goroutine may call it.
+func (b *Builder) RoundedFields() []string {
+	b.advice.mu.Lock()
+	defer b.advice.mu.Unlock()
+	return slices.Clone(b.advice.roundedFields)
 }

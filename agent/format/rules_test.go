@@ -55,8 +55,8 @@ func TestARoundedIntegerIsCountedAndPointedOut(t *testing.T) {
 		`{"n":9007199254740993}`: "json n=9.007199254740992e+15 [integer_rounded=1]",
 		`{"m":9007199254740994}`: "json m=9.007199254740994e+15",
 	})
-	if hints := r.Hints(); len(hints) != 1 || !strings.Contains(hints[0], `field "n"`) {
-		t.Errorf("hints: %q", hints)
+	if named := r.RoundedFields(); len(named) != 1 || !strings.HasPrefix(named[0], `"n" of route`) {
+		t.Errorf("rounded fields: %q", named)
 	}
 }
 

@@ -23,9 +23,14 @@ type Replayer struct {
 	received int64
 }
 
+// NewDetachedRouter returns a router whose decoders see their committed state and cannot change it.
+func NewDetachedRouter(store *spool.Spool, routes []route.Options, log *slog.Logger) (*route.Router, error) {
+	return route.New(routes, route.Env{Log: log, State: readOnlyState{store, "format/"}})
+}
+
 // NewReplayer goes on from the last replay's commit.
 func NewReplayer(store *spool.Spool, routes []route.Options, log *slog.Logger) (*Replayer, error) {
-	router, err := route.New(routes, route.Env{Log: log, State: readOnlyState{store, "format/"}})
+	router, err := NewDetachedRouter(store, routes, log)
 	r := &Replayer{Router: router, stamps: newStamps()}
 	r.stamps.journal.prefix = "replay/stamps/"
 	r.stamps.journal.load(store, r.stamps)

@@ -204,3 +204,21 @@ func (r *Router) Hints() []string {
 	}
 	return hints
 }
+
+// RoundedFields names, each with its route, a few of the fields whose integers were rounded.
+func (r *Router) RoundedFields() (named []string) {
+	for _, route := range r.routes {
+		for _, field := range route.builder.RoundedFields() {
+			named = append(named, fmt.Sprintf("%q of route %q", format.Excerpt(field), route.options.Topic))
+		}
+	}
+	return named
+}
+
+// Match returns the route that takes a topic from an input, or nil.
+func (r *Router) Match(input, topic string) *Options {
+	if route := r.find(input, topic); route != nil {
+		return &route.options
+	}
+	return nil
+}

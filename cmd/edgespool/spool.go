@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/spool"
@@ -37,31 +36,13 @@ func (v *spoolVerifyCommand) Run(c *console) error {
 		j.endProgress()
 		fmt.Fprintf(j.out, "Checked %s (%s): %s intact.\n", counted(uint64(sum.Files), "file"), byteSize(sum.Bytes), counted(sum.Records, "record"))
 		for _, damage := range sum.Damage {
-			fmt.Fprintln(j.out, printable(describeDamage(damage)))
+			fmt.Fprintln(j.out, printable(admin.DescribeDamage(damage)))
 		}
 		if len(sum.Damage) > 0 {
 			return fmt.Errorf("found damage in %s; the agent delivers all that is intact by itself", counted(uint64(len(sum.Damage)), "file"))
 		}
 		return nil
 	})
-}
-
-func describeDamage(d spool.Damage) string {
-	var losses []string
-	for _, loss := range d.Lost {
-		text := fmt.Sprintf("%s of the queue %s lost, received", counted(loss.Records, "record"), loss.Queue)
-		if loss.From.IsZero() {
-			losses = append(losses, fmt.Sprintf("%s before %s", text, localTime(loss.To)))
-		} else {
-			losses = append(losses, fmt.Sprintf("%s between %s and %s", text, localTime(loss.From), localTime(loss.To)))
-		}
-	}
-	if d.MoreMayBeLost {
-		losses = append(losses, "what it received last may be lost uncounted")
-	} else if len(losses) == 0 {
-		losses = append(losses, "no waiting record is lost")
-	}
-	return fmt.Sprintf("%s, found %s: %s; %s", d.File, localTime(d.Found), d.Cause, strings.Join(losses, "; "))
 }
 
 type spoolForgetCommand struct {

@@ -7,12 +7,13 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/edgespool/edgespool/agent/admin"
 )
 
 // printable spells out what could drive a terminal or break a table, as text from devices and servers may.
@@ -55,30 +56,7 @@ func printJSON(out io.Writer, value any, indent string) error {
 
 func grouped(n uint64) string { return humanize.Comma(int64(n)) }
 
-// counted gives "1 record" or "2,000 records".
-func counted(n uint64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
-}
-
 func byteSize(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
 
-// roughly gives the two largest units of a duration.
-func roughly(d time.Duration) string {
-	seconds := int64(max(d, 0) / time.Second)
-	switch minutes, hours := seconds/60, seconds/3600; {
-	case minutes == 0:
-		return fmt.Sprintf("%ds", seconds)
-	case hours == 0:
-		return fmt.Sprintf("%dm%02ds", minutes, seconds%60)
-	case hours < 24:
-		return fmt.Sprintf("%dh%02dm", hours, minutes%60)
-	default:
-		return fmt.Sprintf("%dd%02dh", hours/24, hours%24)
-	}
-}
-
-// localTime is in a form that --since and --until read back.
-func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
+// The commands spell these as the agent's own reports do.
+var counted, roughly, localTime = admin.Counted, admin.Roughly, admin.LocalTime

@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// TicketLife is how long a link works. As it also works only once, a pasted status gives little away.
+	TicketLife = 10 * time.Minute
+	maxTickets = 64
+)
+
+// passes turn the right to read the spool's folder into a browser's right to replay: a command gets a ticket
+// through the control channel, and the page trades it for the key of this run.
+type passes struct {
+	key string
+
+	mu      sync.Mutex
+	tickets []ticket
+}
+
+type ticket struct {
+	text   string
+	issued time.Time
+}
+
+func (p *passes) issue() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := ticket{rand.Text(), time.Now()}
+	p.tickets = append(p.tickets[max(0, len(p.tickets)+1-maxTickets):], t)
+	return t.text
+}
+
+func (p *passes) redeem(text string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := slices.IndexFunc(p.tickets, func(t ticket) bool { return sameSecret(text, t.text) && time.Since(t.issued) < TicketLife })
+	if i >= 0 {
+		p.tickets = slices.Delete(p.tickets, i, i+1)
+	}
+	return i >= 0
+}
+
+// A Link has its ticket in the fragment, which a browser sends to no server and no log.
+type Link struct {
+	URL string `json:"url"`
+}
+
+func (a *api) link(struct{}) (Link, error) {
+	switch {
+	case a.Monitor == nil:
+		return Link{}, errors.New("the agent is not running, so there is no status page")
+	case a.listenErr != nil:
+		return Link{}, fmt.Errorf("there is no status page: %w", a.listenErr)
+	case a.page == "":
+		return Link{}, errors.New("there is no status page, as admin.listen is off")
+	}
+	return Link{a.page + "#ticket=" + a.Monitor.passes.issue()}, nil
+}
+
+type unlockRequest struct {
+	Ticket string `json:"ticket"`
+}
+
+func (a *api) unlock(request unlockRequest) (map[string]string, error) {
+	if !a.Monitor.passes.redeem(request.Ticket) {
+		return nil, misusef("this link has been used or is too old; edgespool status prints a new one")
+	}
+	return map[string]string{"key": a.Monitor.passes.key}, nil
+}
+
+func pageURL(address string, secure bool) string {
+	host, port, _ := net.SplitHostPort(address) // It is a listener's.
+	if ip, _ := netip.ParseAddr(host); ip.IsUnspecified() {
+		name, _ := os.Hostname()
+		host = cmp.Or(name, "localhost")
+	}
+	if secure {
+		return "https://" + net.JoinHostPort(host, port) + "/"
+	}
+	return "http://" + net.JoinHostPort(host, port) + "/"
+}

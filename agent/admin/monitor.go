@@ -1,0 +1,183 @@
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A Monitor holds what the API knows of a run beyond the present moment. It outlives a change of configuration.
+type Monitor struct {
+	passes passes
+	pulse  pulse
+
+	mu sync.Mutex
+	// samples has a list for each of the tiers, oldest first.
+	samples [len(tiers)][]*sample
+}
+
+// NewMonitor returns the Monitor of a new run.
+func NewMonitor() *Monitor { return &Monitor{passes: passes{key: rand.Text()}} }
+
+var tiers = [...]struct{ step, span time.Duration }{
+	{sampleEvery, trendSpan}, {2 * time.Minute, 4 * time.Hour}, {20 * time.Minute, 48 * time.Hour},
+}
+
+const (
+	sampleEvery = 5 * time.Second
+	// Rates are the means of rateSpan, the time to drain follows drainSpan, and the time until full trendSpan.
+	rateSpan, drainSpan, trendSpan = 10 * time.Second, 30 * time.Second, 10 * time.Minute
+	// A backlog younger than settledAge is the traffic in flight.
+	settledAge = 10 * time.Second
+	// Nobody plans by an estimate beyond farthest.
+	farthest = 5 * 365 * 24 * time.Hour
+)
+
+// A sample has the counts of one moment. Its time has a monotonic reading, so a step of the clock bends nothing.
+type sample struct {
+	at              time.Time
+	used            int64
+	records, points uint64
+	inputs, sinks   []count
+}
+
+type count struct {
+	name string
+	// passed are an input's messages or the records delivered to a sink.
+	passed, waiting uint64
+}
+
+func find(counts []count, name string) (count, bool) {
+	if i := slices.IndexFunc(counts, func(c count) bool { return c.name == name }); i >= 0 {
+		return counts[i], true
+	}
+	return count{}, false
+}
+
+func (a *api) watch(ctx context.Context) {
+	ticker := time.NewTicker(sampleEvery)
+	defer ticker.Stop()
+	for {
+		// The counts of a stuck agent would never come.
+		if answered, _ := a.Monitor.pulse.feel(a.Intake.Live); answered {
+			a.Monitor.note(new(a.counts()), time.Now())
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (m *Monitor) note(s *Status, now time.Time) {
+	taken := &sample{at: now, used: s.Spool.Used(), records: s.Messages.Records, points: s.Messages.Points}
+	for name, in := range s.Inputs {
+		taken.inputs = append(taken.inputs, count{name: name, passed: in.Received})
+	}
+	for name, sink := range s.Sinks {
+		taken.sinks = append(taken.sinks, count{name, sink.Delivered, sink.Waiting})
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i, tier := range tiers {
+		kept := m.samples[i]
+		if len(kept) == 0 || now.Sub(kept[len(kept)-1].at) >= tier.step-sampleEvery/2 {
+			m.samples[i] = append(slices.DeleteFunc(kept, func(old *sample) bool { return now.Sub(old.at) > tier.span }), taken)
+		}
+	}
+}
+
+// before returns the newest sample of at least this age, or else the oldest. ok says that it is old enough to compare with.
+func (m *Monitor) before(now time.Time, age time.Duration) (s *sample, seconds float64, ok bool) {
+	for _, s = range slices.Backward(m.samples[0]) {
+		if seconds = now.Sub(s.at).Seconds(); seconds >= age.Seconds() {
+			break
+		}
+	}
+	return s, seconds, seconds >= 1
+}
+
+// addTrends sets the rates and the estimates.
+func (m *Monitor) addTrends(s *Status, now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	then, seconds, ok := m.before(now, rateSpan)
+	if !ok {
+		return
+	}
+	rate := func(before, after uint64) float64 { return float64(after-min(before, after)) / seconds }
+	s.Rates.Records, s.Rates.Points = rate(then.records, s.Messages.Records), rate(then.points, s.Messages.Points)
+	for name, in := range s.Inputs {
+		if was, ok := find(then.inputs, name); ok {
+			in.Rate = rate(was.passed, in.Received)
+			s.Inputs[name], s.Rates.Messages = in, s.Rates.Messages+in.Rate
+		}
+	}
+	var outage time.Duration
+	for name, sink := range s.Sinks {
+		if was, ok := find(then.sinks, name); ok {
+			sink.Rate = rate(was.passed, sink.Delivered)
+		}
+		if age := sink.backlogAge(); age >= settledAge && sink.State != Absent {
+			outage = max(outage, age)
+			sink.DrainSeconds = m.timeToDrain(name, &sink, now)
+		}
+		s.Sinks[name] = sink
+	}
+	// The calm before an outage says nothing about how fast it fills the spool.
+	if then, seconds, ok = m.before(now, min(outage, trendSpan)); ok && outage > 0 {
+		s.Spool.FullSeconds = estimate(float64(s.Spool.Usable-s.Spool.Used()), float64(s.Spool.Used()-then.used)/seconds)
+	}
+}
+
+func (m *Monitor) timeToDrain(name string, sink *SinkStatus, now time.Time) *float64 {
+	// Only the time since the sink came back counts.
+	then, seconds, ok := m.before(now, min(drainSpan, now.Sub(sink.Since)-sampleEvery))
+	if was, known := find(then.sinks, name); ok && known && sink.State == up {
+		return estimate(float64(sink.Waiting), (float64(was.waiting)-float64(sink.Waiting))/seconds)
+	}
+	return nil
+}
+
+// estimate gives the seconds until a distance is covered, or nil for never.
+func estimate(distance, speed float64) *float64 {
+	if speed <= 0 || distance/speed > farthest.Seconds() {
+		return nil
+	}
+	return new(float64(int64(max(distance, 0)/speed + 1)))
+}
+
+type historyRequest struct {
+	Seconds float64 `json:"seconds"`
+}
+
+// A moment is one point of the history.
+type moment struct {
+	AgeSeconds float64           `json:"age_seconds"`
+	SpoolUsed  int64             `json:"spool_used"`
+	Waiting    map[string]uint64 `json:"waiting"`
+}
+
+// history gives the finest samples that cover the time asked for, oldest first.
+func (a *api) history(request historyRequest) ([]moment, error) {
+	m, now := a.Monitor, time.Now()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	moments, reached := []moment{}, now
+	for _, kept := range m.samples {
+		for _, s := range slices.Backward(kept) {
+			if age := now.Sub(s.at).Round(time.Millisecond).Seconds(); s.at.Before(reached) && age <= request.Seconds {
+				point := moment{AgeSeconds: age, SpoolUsed: s.used, Waiting: map[string]uint64{}}
+				for _, sink := range s.sinks {
+					point.Waiting[sink.name] = sink.waiting
+				}
+				moments, reached = append(moments, point), s.at
+			}
+		}
+	}
+	slices.Reverse(moments)
+	return moments, nil
+}

@@ -1,0 +1,72 @@
+package admin
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/presence"
+)
+
+// These answers are cut down to what the page shows, since it asks every few seconds and may share a thin link with the data.
+
+type overview struct {
+	Status
+	// Now spares the page its browser's clock, which may disagree with a gateway's by years.
+	Now time.Time `json:"now"`
+	// AlarmSummaries has a line for each of Alarms.Active.
+	AlarmSummaries []string `json:"alarm_summaries"`
+}
+
+func (a *api) overview(struct{}) (overview, error) {
+	o := overview{Status: a.report(), Now: time.Now(), AlarmSummaries: []string{}}
+	for i := range o.Alarms.Active {
+		o.AlarmSummaries = append(o.AlarmSummaries, o.Alarms.Active[i].Summary())
+	}
+	return o, nil
+}
+
+const briefValues = 4
+
+type briefRequest struct {
+	presence.Query
+	// Open names a device that is to come with all its values.
+	Open string `json:"open"`
+}
+
+type briefPage struct {
+	Matching int           `json:"matching"`
+	Devices  []briefDevice `json:"devices"`
+}
+
+type briefDevice struct {
+	presence.Device
+	// More counts the values that are left out of Latest.
+	More int `json:"more"`
+}
+
+func (a *api) briefDevices(request briefRequest) (briefPage, error) {
+	listed, err := a.devices(request.Query)
+	answer := briefPage{Matching: listed.Matching, Devices: []briefDevice{}}
+	for _, d := range listed.Devices {
+		room, more := briefValues, 0
+		for i := range d.Latest {
+			values := d.Latest[i].Values
+			if d.Name != request.Open {
+				more += max(len(values)-room, 0)
+				values = values[:min(len(values), room)]
+				room -= len(values)
+			}
+			for j, v := range values {
+				// As text, since a browser would round a large integer.
+				if v.Value[0] != '"' {
+					values[j].Value, _ = json.Marshal(string(v.Value)) // Strings always encode.
+				}
+			}
+			d.Latest[i].Values = values
+		}
+		d.Latest = slices.DeleteFunc(d.Latest, func(s presence.Series) bool { return len(s.Values) == 0 })
+		answer.Devices = append(answer.Devices, briefDevice{d, more})
+	}
+	return answer, err
+}

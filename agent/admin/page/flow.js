@@ -1,0 +1,82 @@
+import {h, show} from './dom.js';
+import {bytes, counted, number, rate, since, span} from './text.js';
+
+const pace = perSecond => (perSecond >= 200 ? 'fast' : perSecond >= 5 ? 'steady' : perSecond > 0 ? 'slow' : 'still');
+
+const fact = (label, value) => h('div', h('dt', label), h('dd', value));
+
+function station({name, type, state, level, perSecond, unit, facts, note}) {
+  return h(`div.card.station.${level}`, {'data-name': name},
+    h('div.head', h('h3', name), h('span.faint', type), h('span.pill', state)),
+    h('p.rate', h('b', rate(perSecond)), ` ${unit}/s`),
+    h('dl', facts),
+    note && h('p.said', note));
+}
+
+const wire = (level, perSecond) => h(`div.wire.${level}.${pace(perSecond)}`);
+
+function inputLane([name, input]) {
+  const level = {up: 'ok', down: 'critical'}[input.state] ?? 'unknown';
+  return h('div.lane', station({
+    name, type: input.type, state: input.state, level, perSecond: input.rate, unit: 'messages',
+    facts: [
+      fact('Received', number(input.received)),
+      input.ignored > 0 && fact('Ignored', number(input.ignored)),
+      input.dead_letters > 0 && fact('Dead', number(input.dead_letters)),
+    ],
+  }), wire(level, input.rate));
+}
+
+function sinkLane([name, sink]) {
+  const failing = sink.state === 'down' || sink.state === 'refusing';
+  const level = failing || sink.late ? 'warning' : sink.state === 'up' ? 'ok' : 'unknown';
+  const behind = sink.waiting > 0 && (level !== 'ok' || sink.drain_seconds > 0);
+  return h('div.lane', wire(failing ? 'cut' : level, sink.rate), station({
+    name, type: sink.type, state: sink.late && !failing ? 'late' : sink.state, level, perSecond: sink.rate, unit: 'records',
+    facts: [
+      fact('Delivered', number(sink.delivered)),
+      fact('Waiting', number(sink.waiting)),
+      behind && fact('Oldest', span(sink.backlog_age_seconds)),
+      sink.dead_letters > 0 && fact('Refused', number(sink.dead_letters)),
+      sink.dropped > 0 && fact('Dropped', number(sink.dropped)),
+    ],
+    note: sink.drain_seconds > 0 && `Drained in about ${span(sink.drain_seconds)}`,
+  }));
+}
+
+function spoolCard({spool, rates}) {
+  const used = spool.bytes - spool.spare, percent = Math.min(100 * used / Math.max(spool.usable, 1), 100);
+  const level = spool.full || spool.error ? 'critical' : percent >= 80 || spool.full_seconds < 12 * 3600 ? 'warning' : 'ok';
+  const ring = {cx: 50, cy: 50, r: 44, pathLength: 100};
+  return h(`div.card.spool.${level}`,
+    h('div.gauge',
+      h('svg', {viewBox: '0 0 100 100', 'aria-hidden': true}, h('circle.track', ring), h('circle.level', {...ring, 'stroke-dasharray': `${percent.toFixed(1)} 100`})),
+      h('b', percent < 1 ? '<1%' : `${Math.round(percent)}%`)),
+    h('div',
+      h('h3', {title: spool.dir}, 'Spool'),
+      h('p', `${bytes(used)} of ${bytes(spool.usable)}`),
+      h('p.faint', `${rate(rates.points)} values/s`),
+      h('p.said', spool.error ? 'Failing' : spool.full ? 'Full' : spool.full_seconds ? `Full in about ${span(spool.full_seconds)}` : 'Not filling up')));
+}
+
+export function showFlow(s) {
+  const inputs = Object.entries(s.inputs).filter(([, input]) => input.state !== 'absent');
+  const delivering = Object.values(s.sinks).reduce((sum, sink) => sum + sink.rate, 0);
+  show('flow',
+    h('div.side.inputs', inputs.map(inputLane)),
+    h(`div.wire.trunk.ok.${pace(s.rates.messages)}`),
+    spoolCard(s),
+    h(`div.wire.trunk.ok.${pace(delivering)}`),
+    h('div.side.sinks', Object.entries(s.sinks).map(sinkLane)));
+}
+
+export function showAlarms({alarms, alarm_summaries: summaries, now}) {
+  const more = alarms.count - alarms.active.length;
+  show('alarms',
+    h('div.head', h('h2', 'Alarms'), alarms.count > 0 && h('span.faint', `${number(alarms.count)} raised`)),
+    alarms.count === 0 ? h('p.empty', 'No alarm is raised.') : h('ul.list.scrolls', {tabindex: 0}, alarms.active.map((alarm, i) =>
+      h(`li.${alarm.severity}`,
+        h('div.head', h('span.pill', alarm.severity), h('b', alarm.name), h('span.faint.last', `for ${since(alarm.since ?? alarm.time, now)}`)),
+        h('p', summaries[i])))),
+    more > 0 && h('p.faint', `The command "edgespool alarms" lists ${counted(more, 'more alarm')}.`));
+}

@@ -1,0 +1,27 @@
+export const number = n => Math.round(n).toLocaleString('en');
+
+export const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+export const short = n => n.toLocaleString('en', {notation: 'compact', maximumFractionDigits: 1});
+
+export const rate = n => (n > 0 && n < 10 ? n.toFixed(1) : n < 1e5 ? number(n) : short(n));
+
+export function bytes(n) {
+  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
+  const step = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), units.length - 1);
+  const scaled = n / 1024 ** step;
+  return `${scaled.toFixed(step && scaled < 10 ? 1 : 0)} ${units[step]}`;
+}
+
+export function span(seconds) {
+  const s = Math.max(Math.floor(seconds), 0), m = Math.floor(s / 60), h = Math.floor(m / 60), d = Math.floor(h / 24);
+  if (d >= 10) return `${number(d)} days`;
+  if (d) return `${d} d ${h % 24} h`;
+  if (h) return m % 60 ? `${h} h ${m % 60} min` : `${h} h`;
+  return m ? `${m} min` : `${s} s`;
+}
+
+// since measures by the agent's clock, given as the status's now.
+export const since = (time, now) => span((Date.parse(now) - Date.parse(time)) / 1000);
+
+export const seriesName = series => [series.measurement, ...Object.entries(series.tags ?? {}).map(([key, value]) => `${key}=${value}`)].join(' ');

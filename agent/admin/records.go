@@ -1,0 +1,71 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// recordFigures stores the figures as records, so that a central database shows every site, outages included.
+func (a *api) recordFigures(ctx context.Context) {
+	ticker := time.NewTicker(time.Duration(a.Config.Admin.RecordEvery))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		s := a.report()
+		inputs, sinks := s.present()
+		// A step of the clock that went unnoticed would later be added to these records once more.
+		a.Clock.Tend()
+		f := figureBatch{time: time.Now().Truncate(time.Millisecond).UnixNano(), tags: map[string]string{"host": a.host}}
+		maps.Copy(f.tags, a.Config.Admin.RecordTags)
+		agentTable.appendRecords(&f, map[string]Status{"": s})
+		inputTable.appendRecords(&f, inputs)
+		sinkTable.appendRecords(&f, sinks)
+		blocks := queue.AppendBlocks(nil, new(record.Encoder), queue.Data, &f.batch, f.time, f.time)
+		if err := a.Spool.Commit(spool.Change{Blocks: blocks}); err != nil && !errors.Is(err, spool.ErrFull) {
+			a.Log.Warn("the agent's own figures were not stored", "error", err)
+		}
+	}
+}
+
+type figureBatch struct {
+	time   int64
+	tags   map[string]string
+	batch  record.Batch
+	shapes record.Shapes
+}
+
+func (t *table[T]) appendRecords(to *figureBatch, all map[string]T) {
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		var (
+			tags   []record.Tag
+			fields []record.Field
+			values []record.Value
+		)
+		for key, value := range to.tags {
+			if value != "" {
+				tags = append(tags, record.Tag{Key: key, Value: value})
+			}
+		}
+		if t.label != "" {
+			tags = append(tags, record.Tag{Key: t.label, Value: name})
+		}
+		for _, f := range t.figures {
+			if value := f.value(new(all[name])); !math.IsNaN(value) {
+				fields, values = append(fields, record.Field{Name: f.name, Kind: record.Float}), append(values, record.FloatValue(value))
+			}
+		}
+		copy(to.batch.Append(record.Record{Series: record.NewSeries(t.name, tags), Shape: to.shapes.Intern(fields), Time: to.time, Stamped: true}), values)
+	}
+}

@@ -1,0 +1,63 @@
+package admin
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/dlq"
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/intake"
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// triedValues bounds the values of an answer, but for those of its last record.
+const triedValues = 2000
+
+type tryRequest struct {
+	// Input may be empty for the first that has a route for the topic.
+	Input   string `json:"input"`
+	Topic   string `json:"topic"`
+	Payload string `json:"payload"`
+	Binary  []byte `json:"payload_base64"`
+}
+
+type tried struct {
+	// Route and Format are empty if no route takes the topic.
+	Route  string `json:"route"`
+	Format string `json:"format"`
+	Error  string `json:"error"`
+	// Count is above the length of Records if some are left out.
+	Count   int           `json:"count"`
+	Records []*dlq.Record `json:"records"`
+}
+
+// try decodes as a replay would, so it stores nothing and changes no decoder's state.
+func (a *api) try(request tryRequest) (tried, error) {
+	a.trying.Lock()
+	defer a.trying.Unlock()
+	answer := tried{Records: []*dlq.Record{}}
+	router, err := intake.NewDetachedRouter(a.Spool, a.Config.Routes, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return answer, err
+	}
+	for _, in := range a.Config.Inputs {
+		route := router.Match(in.Name, request.Topic)
+		if route == nil || request.Input != "" && request.Input != in.Name {
+			continue
+		}
+		var batch record.Batch
+		result := router.Decode(in.Name, &format.Message{
+			Topic: request.Topic, Payload: append(request.Binary, request.Payload...), Received: time.Now().Truncate(time.Millisecond).UnixNano(), Replay: true,
+		}, &batch)
+		if answer.Route, answer.Format, answer.Count = route.Topic, route.Format, batch.Len(); result.Err != nil {
+			answer.Error = result.Err.Error()
+		} else if result.Partial != nil {
+			answer.Error = "a field is left out: " + result.Partial.Error()
+		}
+		for i, values := 0, 0; i < batch.Len() && values < triedValues; i++ {
+			answer.Records, values = append(answer.Records, dlq.ShowRecord(&batch, i)), values+len(batch.Values(i))
+		}
+		break
+	}
+	return answer, nil
+}

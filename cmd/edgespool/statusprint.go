@@ -1,0 +1,144 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// takesEscapes is false for the old Windows console, which prints them.
+func takesEscapes(out io.Writer) bool {
+	return isTerminal(out) && os.Getenv("TERM") != "dumb" && (runtime.GOOS != "windows" || os.Getenv("WT_SESSION") != "")
+}
+
+// A palette has the terminal's codes by health or severity. The nil one paints nothing.
+type palette map[string]string
+
+func paletteFor(out io.Writer) palette {
+	if !takesEscapes(out) || os.Getenv("NO_COLOR") != "" {
+		return nil
+	}
+	return palette{admin.Healthy: "1;32", record.Warning: "1;33", record.Critical: "1;31", admin.Stopped: "1"}
+}
+
+func (p palette) paint(level, text string) string {
+	if p[level] == "" {
+		return text
+	}
+	return "\x1b[" + p[level] + "m" + text + "\x1b[0m"
+}
+
+func printStatus(to io.Writer, s *admin.Status, now time.Time, colours palette) error {
+	out := bufio.NewWriter(to)
+	fmt.Fprint(out, colours.paint(s.Health, printable(s.Summary)+"."))
+	if s.Running {
+		fmt.Fprintf(out, " edgespool %s has been running on %s for %s.", printable(s.Version), printable(s.Host), roughly(now.Sub(s.Started)))
+	}
+	fmt.Fprintln(out)
+	for _, problem := range s.Problems {
+		fmt.Fprintf(out, "  %s %s\n", colours.paint(problem.Severity, "!"), printable(problem.Text))
+	}
+	printTables(out, s)
+
+	used := byteSize(s.Spool.Bytes)
+	if s.Spool.Cap > 0 {
+		used += fmt.Sprintf(" of %s (%d%%)", byteSize(s.Spool.Cap), 100*s.Spool.Bytes/s.Spool.Cap)
+	}
+	if s.Spool.FullSeconds != nil {
+		used += ", full in " + roughly(admin.Seconds(*s.Spool.FullSeconds)) + ","
+	}
+	fmt.Fprintf(out, "\nSpool: %s in %s\n", used, printable(s.Spool.Dir))
+	if fmt.Fprintf(out, "Dead letters: %s waiting", grouped(s.DeadLetters.Waiting)); s.DeadLetters.Waiting > 0 {
+		fmt.Fprint(out, "; see: edgespool dlq list")
+	}
+	fmt.Fprintln(out)
+	if s.Page != "" {
+		fmt.Fprintf(out, "Status page: %s\n", printable(s.Page))
+	}
+	printSection(out, "Alarms", alarmLines(s.Alarms, now))
+	printDeviceSummary(out, &s.Devices, now)
+	printSection(out, "Counted", notes(s))
+	printSection(out, "Hints", s.Hints)
+	return out.Flush()
+}
+
+func printTables(out io.Writer, s *admin.Status) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(cells ...string) {
+		for i := range cells {
+			cells[i] = printable(cmp.Or(cells[i], "-"))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	rate := func(perSecond float64) string {
+		switch {
+		case !s.Running:
+			return ""
+		case perSecond > 0 && perSecond < 10:
+			return fmt.Sprintf("%.1f/s", perSecond)
+		}
+		return grouped(uint64(perSecond+0.5)) + "/s"
+	}
+	fmt.Fprintln(table, "\nINPUT\tTYPE\tSTATE\tRATE\tRECEIVED\tDECODED\tIGNORED\tREPEATS\tDEAD")
+	for _, name := range slices.Sorted(maps.Keys(s.Inputs)) {
+		in := s.Inputs[name]
+		row(name, in.Type, in.State, rate(in.Rate), grouped(in.Received), grouped(in.Decoded), grouped(in.Ignored), grouped(in.Repeats), grouped(in.DeadLetters))
+	}
+	fmt.Fprintln(table, "\nSINK\tTYPE\tSTATE\tRATE\tDELIVERED\tDEAD\tDROPPED\tWAITING")
+	for _, name := range slices.Sorted(maps.Keys(s.Sinks)) {
+		sink := s.Sinks[name]
+		waiting := grouped(sink.Waiting)
+		if sink.Waiting > 0 {
+			waiting += fmt.Sprintf(" (%s, oldest %s)", byteSize(sink.BacklogBytes), roughly(admin.Seconds(sink.BacklogAgeSeconds)))
+		}
+		if sink.Late && s.Running {
+			sink.State += ", late"
+		}
+		row(name, sink.Type, sink.State, rate(sink.Rate), grouped(sink.Delivered), grouped(sink.DeadLetters), grouped(sink.Dropped), waiting)
+	}
+	_ = table.Flush() // Flushing out reports it.
+}
+
+func printSection(out io.Writer, title string, lines []string) {
+	if len(lines) > 0 {
+		fmt.Fprintf(out, "\n%s\n", title)
+	}
+	for _, line := range lines {
+		fmt.Fprintf(out, "  - %s\n", printable(line))
+	}
+}
+
+// notes are the counts that the tables have no room for, unless they are zero.
+func notes(s *admin.Status) (lines []string) {
+	add := func(owner string, counts map[string]uint64) {
+		var parts []string
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			if counts[name] > 0 {
+				parts = append(parts, strings.ReplaceAll(name, "_", " ")+" "+grouped(counts[name]))
+			}
+		}
+		if len(parts) > 0 {
+			lines = append(lines, owner+": "+strings.Join(parts, ", "))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Inputs)) {
+		add("input "+name, s.Inputs[name].Events)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Sinks)) {
+		sink := s.Sinks[name]
+		add("sink "+name, map[string]uint64{"refused fields": sink.RefusedFields, "altered": sink.Altered, "resent": sink.Resent})
+	}
+	add("dead letters", map[string]uint64{"replayed": s.DeadLetters.Replayed, "purged": s.DeadLetters.Purged, "dropped": s.DeadLetters.Dropped})
+	return lines
+}
