@@ -27,6 +27,9 @@ type room struct {
 	full     bool
 }
 
+// Volume returns the size of the volume that holds dir, and how much of it is free.
+func Volume(dir string) (total, free int64, err error) { return volumeSize(dir) }
+
 func (r *room) segmentSize() int64 { return min(max(r.cap/20, minSegment), maxSegment) }
 
 // hardLimit leaves enough to start a head, and to record progress in it.

@@ -50,6 +50,9 @@ func Keys(t reflect.Type) []Key {
 	return keys
 }
 
+// In returns the key's field of a struct.
+func (k Key) In(options reflect.Value) reflect.Value { return options.FieldByIndex(k.index) }
+
 // Nested lists the keys of the struct that k holds, be it behind a pointer or in a list or map.
 func (k Key) Nested() []Key {
 	for t := k.Type; !isText(t); t = t.Elem() {

@@ -23,6 +23,13 @@ type Options interface {
 	Open(env Env) (Input, error)
 }
 
+// A Checker is the Options of an input that connects to a server, for `doctor`.
+type Checker interface {
+	// Check tests the server beside a running agent: it takes no message and touches no session of that
+	// agent. It says in a few words what it has proved.
+	Check(ctx context.Context, filters []string) (proved string, err error)
+}
+
 // An Input takes messages from the outside.
 type Input interface {
 	// Run serves until ctx ends, surviving every fault of a peer. By then Submit refuses, and the last

@@ -117,5 +117,13 @@ type Forgetful interface {
 	Missing(ctx context.Context, batch *record.Batch) ([]int, error)
 }
 
+// A Checker is a sink whose Connect proves too little for `doctor`, or would disturb a running agent.
+type Checker interface {
+	Sink
+	// Check is called in place of Connect. It tests what it can without changing the destination, and
+	// says in a few words what it has proved.
+	Check(ctx context.Context) (proved string, err error)
+}
+
 // ErrCannotRead is Missing's answer when the account may write but not read.
 var ErrCannotRead = errors.New("the account may not read")

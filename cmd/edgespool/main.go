@@ -26,6 +26,7 @@ type commands struct {
 	Status   statusCommand   `cmd:"" help:"Show what has come in, what waits, and what is wrong."`
 	Devices  devicesCommand  `cmd:"" help:"List the devices, whether they are online, and their latest values."`
 	Alarms   alarmsCommand   `cmd:"" help:"List the alarms and alerts that are raised."`
+	Doctor   doctorCommand   `cmd:"" help:"Check each broker, sink and certificate, the disk and the clock."`
 	Dlq      dlqCommand      `cmd:"" help:"See, replay or purge what could not be decoded or delivered."`
 	Spool    spoolCommand    `cmd:"" help:"Check the spool, or carry records out of it and into it."`
 	Decode   decodeCommand   `cmd:"" help:"Show the records that a message decodes to."`

@@ -63,6 +63,11 @@ func (w *writer) Connect(context.Context) error {
 	return nil
 }
 
+// Check implements sink.Checker, since Connect would trim the line that a running agent is writing.
+func (w *writer) Check(context.Context) (string, error) {
+	return "files can be made in " + w.folder.dir, w.options.Dir.CheckWritable()
+}
+
 func (w *writer) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	file, size, err := w.open()
 	if err != nil {

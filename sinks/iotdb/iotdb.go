@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/apache/iotdb-client-go/v2/rpc"
 
@@ -72,6 +73,23 @@ func (d *iotdb) Connect(ctx context.Context) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// Check implements sink.Checker. It tries every node, and creates no database.
+func (d *iotdb) Check(ctx context.Context) (string, error) {
+	var addresses []string
+	for _, n := range d.nodes {
+		s, err := dial(ctx, d.env, n, d.options.Timeout)
+		if err == nil {
+			err = s.login(ctx, d.options.Username, d.options.Password, d.model.dialect())
+			s.close()
+		}
+		if err != nil {
+			return "", fmt.Errorf("connect to IoTDB at %s: %w", n.address, err)
+		}
+		addresses = append(addresses, n.address)
+	}
+	return "IoTDB at " + strings.Join(addresses, ", ") + " takes the login", nil
 }
 
 func (d *iotdb) connect(ctx context.Context, n node) error {

@@ -104,6 +104,12 @@ func (p *publisher) Connect(ctx context.Context) error {
 	return err
 }
 
+// Check implements sink.Checker. Under a configured client_id it would throw a running agent out.
+func (p *publisher) Check(ctx context.Context) (string, error) {
+	p.clientID = "edgespooldoctor" + rand.Text()[:8]
+	return p.broker.Address + " takes the login; only a message shows whether it may be published", p.Connect(ctx)
+}
+
 func (p *publisher) connect(ctx context.Context) (*session, error) {
 	if old := p.session.Swap(nil); old != nil {
 		old.disconnect()

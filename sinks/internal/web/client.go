@@ -162,11 +162,23 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 		call.err = err
 		return nil, err
 	}
+	if witness := option.WitnessOf(req.Context()); witness != nil {
+		testify(witness, resp)
+	}
 	// The status stands even if the text is cut short.
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, LargestReply))
 	_ = resp.Body.Close()
 	call.reply, resp.Body = &Reply{Status: resp.StatusCode, Header: resp.Header, Body: text}, http.NoBody
 	return resp, nil
+}
+
+func testify(witness *option.Witness, resp *http.Response) {
+	if resp.TLS != nil {
+		witness.SawTLS(*resp.TLS)
+	}
+	if date, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
+		witness.SawClock(date)
+	}
 }
 
 // CloseIdleConnections is what http.Client looks for in its transport.

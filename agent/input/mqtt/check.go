@@ -1,0 +1,49 @@
+package mqtt
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"github.com/edgespool/edgespool/agent/input/mqtt/client"
+)
+
+// Check implements input.Checker. It subscribes outside any share group, whose messages it would take away.
+func (o *Options) Check(ctx context.Context, filters []string) (string, error) {
+	visitor := o.Client
+	visitor.ClientID = "edgespooldoctor" + rand.Text()[:8]
+	dialer, err := visitor.Dialer("")
+	if err != nil {
+		return "", err
+	}
+	conn, err := dialer.Visit(ctx)
+	if err != nil {
+		if o.Client.ClientID != "" && !errors.Is(err, client.ErrUnreachable) {
+			err = fmt.Errorf("%w (tried under another client_id, so as not to take over the agent's session)", err)
+		}
+		return "", fmt.Errorf("%s: %w", dialer.Broker(), err)
+	}
+	served := make(chan error, 1)
+	go func() { served <- conn.Serve(func(*client.Publish) {}) }()
+	defer context.AfterFunc(ctx, conn.Close)()
+	defer func() {
+		conn.Disconnect()
+		conn.Close()
+		<-served
+	}()
+
+	subscriptions := make([]client.Subscription, len(filters))
+	for i, filter := range filters {
+		subscriptions[i].Filter = filter
+	}
+	grants, err := conn.Subscribe(subscriptions...)
+	for i, grant := range grants {
+		if refusal := grant.Refusal(); refusal != nil {
+			return "", fmt.Errorf("%s refuses a subscription to %s: %w; let this account read it", dialer.Broker(), filters[i], refusal)
+		} else if grant.AtMostOnce() {
+			return "", fmt.Errorf("%s grants only QoS 0 on %s, so it keeps nothing while the agent is away; allow QoS 1 there", dialer.Broker(), filters[i])
+		}
+	}
+	return fmt.Sprintf("%s takes the login and the subscriptions, in MQTT %s", dialer.Broker(), conn.Protocol), err
+}

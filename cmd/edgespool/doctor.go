@@ -1,0 +1,75 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/agent/doctor"
+	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+type doctorCommand struct {
+	Timeout option.Duration `default:"20s" placeholder:"TIME" help:"How long a server may take to answer; by default 20s."`
+	JSON    bool            `help:"Print JSON."`
+	configFlag
+}
+
+func (*doctorCommand) Help() string {
+	return "It writes no data and does not disturb a running agent. It exits with 1 if it finds a fault; warnings leave the status at 0."
+}
+
+func (d *doctorCommand) Run(c *console) error {
+	if d.Timeout <= 0 {
+		return misusef("--timeout must be above zero, such as 20s")
+	}
+	return d.runJob(c, func(j *job) error {
+		if isTerminal(j.log) {
+			fmt.Fprintf(j.log, "Checking, for up to %v...", d.Timeout)
+			j.showing = true
+		}
+		patient := doctor.Patient{Config: j.client.Config, Timeout: time.Duration(d.Timeout)}
+		patient.Status, patient.StatusErr = j.status()
+		findings := doctor.Examine(j.ctx, &patient)
+		if j.endProgress(); j.ctx.Err() != nil {
+			return j.ctx.Err()
+		}
+		var (
+			faults uint64
+			err    error
+		)
+		for _, finding := range findings {
+			if finding.Level == doctor.Fault {
+				faults++
+			}
+		}
+		if d.JSON {
+			err = printJSON(j.out, findings, "  ")
+		} else {
+			err = printFindings(j, findings)
+		}
+		if err == nil && faults > 0 {
+			err = fmt.Errorf("found %s", counted(faults, "fault"))
+		}
+		return err
+	})
+}
+
+func printFindings(j *job, findings []doctor.Finding) error {
+	out, colours, width := bufio.NewWriter(j.out), paletteFor(j.out), 0
+	levels := map[string]string{doctor.OK: admin.Healthy, doctor.Warning: record.Warning, doctor.Fault: record.Critical}
+	for _, f := range findings {
+		width = max(width, len(f.Subject))
+	}
+	for _, f := range findings {
+		level := fmt.Sprintf("%-7s", strings.ToUpper(f.Level))
+		fmt.Fprintf(out, "%s  %-*s  %s\n", colours.paint(levels[f.Level], level), width, f.Subject, printable(f.Text))
+		if f.Remedy != "" {
+			fmt.Fprintf(out, "%*s  -> %s\n", len(level)+2+width, "", printable(f.Remedy))
+		}
+	}
+	return out.Flush()
+}
