@@ -28,6 +28,10 @@ func scenarios() []scenario {
 		{"mqtt3", setup{sender: viaMosquitto("3.1.1"), stores: influx, rate: 300, maxSize: smallSpool}, 3},
 		{"broker", setup{sender: toEmbeddedBroker, stores: influx, rate: 500, maxSize: smallSpool, traced: true}, 3},
 		{"backlog", setup{sender: toEmbeddedBroker, stores: influx, rate: 200, maxSize: "16MiB", traced: true, offline: true}, 3},
+		{"http", setup{sender: overHTTP, stores: influx, rate: 100, maxSize: smallSpool}, 2},
+		{"tcp", setup{sender: overTCP, stores: influx, rate: 100, maxSize: smallSpool}, 2},
+		{"websocket", setup{sender: overWebSocket, stores: influx, rate: 100, maxSize: smallSpool}, 2},
+		{"coap", setup{sender: overCoAP, stores: influx, rate: 100, maxSize: smallSpool}, 2},
 	}
 	if *full {
 		list = append(list, scenario{"iotdb", setup{sender: viaMosquitto("5"), stores: stores{influxDB, ioTDB}, rate: 200, maxSize: "64MiB"}, 2})
