@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/spool"
 )
 
 func keyed(key string, v int) input.Message {
@@ -43,14 +44,20 @@ func TestKeysSurviveASnapshotOfTheirJournal(t *testing.T) {
 	}
 }
 
-func TestTheRetryOfADeadLetterFailsAgain(t *testing.T) {
+func TestTheRetryOfADeadLetterFailsAgainAndMakesNoSecondLetter(t *testing.T) {
 	r := newRig(t, 0)
 	m := keyed("a", 1)
 	m.Payload = []byte("{")
+	first := r.spool.Next(spool.DeadLetters)
 	for range 2 {
 		if fault, _ := r.open("", false).Submit(&m); fault == nil {
 			t.Fatal("it was taken for stored")
 		}
+		r.send(r.open("", false), keyed("b", 2))
+		r.restart()
+	}
+	if got := r.spool.Next(spool.DeadLetters) - first; got != 1 {
+		t.Errorf("there are %d dead letters, want 1", got)
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 // keptOfOversized is enough of an oversized payload to tell what it was.
 const keptOfOversized = 64 << 10
 
+var errStillDead = errors.New("the message could not be decoded when it first came, and is kept as a dead letter")
+
 var errOversized = fmt.Errorf("the message is larger than %d MiB", input.MaxPayload>>20)
 
 // A stream is one connection's messages. The intake's lock guards it.
@@ -94,11 +96,16 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 			books.Repeats++
 			return nil
 		}
+		// The retry of a dead letter must hear no again. A second letter would be replayed as a second row.
+		if in.keys.seen(^mark, now, m.KeyLife) {
+			books.Repeats++
+			return errStillDead
+		}
 		defer func() {
-			// The retry of a dead letter must hear no again.
-			if fault == nil {
-				in.keys.note(mark, now)
+			if fault != nil && !errors.Is(fault, format.ErrHeld) {
+				mark = ^mark
 			}
+			in.keys.note(mark, now)
 		}()
 	}
 	if len(m.Payload) > input.MaxPayload {
