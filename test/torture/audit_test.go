@@ -32,7 +32,11 @@ func (f findings) add(kind, format string, args ...any) {
 func (f findings) String() string {
 	var text strings.Builder
 	for _, kind := range slices.Sorted(maps.Keys(f)) {
-		fmt.Fprintf(&text, "\n%d %s: %s", len(f[kind]), kind, strings.Join(f[kind][:min(5, len(f[kind]))], "; "))
+		all := f[kind]
+		if len(all) > 6 {
+			all = slices.Concat(all[:3], []string{"..."}, all[len(all)-3:])
+		}
+		fmt.Fprintf(&text, "\n%d %s: %s", len(f[kind]), kind, strings.Join(all, "; "))
 	}
 	return text.String()
 }

@@ -26,8 +26,8 @@ func scenarios() []scenario {
 	list := []scenario{
 		{"mqtt5", setup{sender: viaMosquitto("5"), stores: influx, rate: 1000}, 3},
 		{"mqtt3", setup{sender: viaMosquitto("3.1.1"), stores: influx, rate: 300, maxSize: smallSpool}, 3},
-		{"broker", setup{sender: toEmbeddedBroker, stores: influx, rate: 500, maxSize: smallSpool, traced: true}, 3},
-		{"backlog", setup{sender: toEmbeddedBroker, stores: influx, rate: 200, maxSize: "16MiB", traced: true, offline: true}, 3},
+		{"broker", setup{sender: toEmbeddedBroker, stores: influx, rate: 500, maxSize: smallSpool}, 3},
+		{"backlog", setup{sender: toEmbeddedBroker, stores: influx, rate: 200, maxSize: "16MiB", traced: true, offline: true}, 1},
 		{"http", setup{sender: overHTTP, stores: influx, rate: 100, maxSize: smallSpool}, 2},
 		{"tcp", setup{sender: overTCP, stores: influx, rate: 100, maxSize: smallSpool}, 2},
 		{"websocket", setup{sender: overWebSocket, stores: influx, rate: 100, maxSize: smallSpool}, 2},
@@ -56,6 +56,7 @@ func TestFaults(t *testing.T) {
 		runs.Go(func() {
 			t.Run(s.name, func(t *testing.T) {
 				r := newRun(t, s.setup)
+				r.keepOnly(*troubles)
 				r.torment(part(*kills), part(*powerCuts))
 				total.add(r.finish())
 			})

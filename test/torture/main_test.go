@@ -17,6 +17,7 @@ var (
 	seed      = flag.Uint64("seed", 1, "chooses the faults and their times")
 	kills     = flag.Int("kills", 30, "how often TestFaults kills the agent, over all its runs")
 	powerCuts = flag.Int("power-cuts", 10, "how often TestFaults cuts the power, over all its runs")
+	troubles  = flag.String("troubles", "", "a regular expression for the troubles that TestFaults may add to its crashes")
 	births    = flag.Int("births", 3, "how many new spools TestFirstStart interrupts")
 	messages  = flag.Int("messages", 200_000, "how many messages the spool of TestPageDamage holds")
 	kind      = flag.String("kind", "tasmota-sensor", "what kind of simulated messages those are")

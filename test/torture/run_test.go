@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -55,6 +56,7 @@ type run struct {
 	// troubles holds those of each part, which has one at a time.
 	troubles [][]trouble
 	struck   map[string]int
+	diary    strings.Builder
 	// stopFeed ends new messages, and stopSender the repeats too.
 	stopFeed, stopSender func()
 }
@@ -70,8 +72,10 @@ func newRun(t *testing.T, s setup) *run {
 	if r.sender.link != nil {
 		r.troubles = append(r.troubles, linkTroubles("input", r.sender.link))
 	}
+	logs := map[string]func() string{"faults": r.diary.String}
 	for _, start := range s.stores {
 		db := start(t)
+		logs[db.name] = db.log
 		maps.Copy(r.sinks, db.sinks)
 		if s.offline {
 			db.link.Cut()
@@ -84,16 +88,20 @@ func newRun(t *testing.T, s setup) *run {
 	if r.volume != nil {
 		r.troubles = append(r.troubles, diskTroubles)
 	}
+	logs["agent"] = r.agent.Log
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("seed %d, after %s%s", *seed, tally(r.struck), r.agent.LogTail())
+			t.Logf("seed %d, after %s; -artifacts keeps the logs%s", *seed, tally(r.struck), r.agent.LogTail())
+			for name, log := range logs {
+				must(t, os.WriteFile(filepath.Join(t.ArtifactDir(), name+".log"), []byte(log()), 0o600))
+			}
 		}
 	})
 	if r.sender.subscribes {
 		r.agent.Start(t)
 		r.agent.WaitInputsUp(t)
 	} else {
-		r.agent.Launch(t)
+		r.launch()
 	}
 	feed := make(chan message)
 	r.stopFeed = background(t, func(ctx context.Context) { r.ledger.feed(ctx, s.rate, feed) })
@@ -150,7 +158,7 @@ func (r *run) torment(kills, powerCuts int) {
 
 		var ends []func()
 		for _, c := range hand {
-			r.struck[c.name]++
+			r.strike(c.name)
 			ends = append(ends, c.begin(r))
 		}
 		r.pause(300 * time.Millisecond)
@@ -169,16 +177,19 @@ func (r *run) torment(kills, powerCuts int) {
 		for _, end := range ends {
 			end()
 		}
+		r.note("all is well")
 		if len(deck) == 0 {
 			deck, firstDeck = r.shuffledTroubles(), false
 		}
 	}
 }
 
-// keepOnly drops all troubles but those named.
-func (r *run) keepOnly(names ...string) {
+// keepOnly drops all troubles but those whose names match.
+func (r *run) keepOnly(expression string) {
+	pattern, err := regexp.Compile(expression)
+	must(r.t, err)
 	for part, troubles := range r.troubles {
-		r.troubles[part] = slices.DeleteFunc(slices.Clone(troubles), func(t trouble) bool { return !slices.Contains(names, t.name) })
+		r.troubles[part] = slices.DeleteFunc(slices.Clone(troubles), func(t trouble) bool { return !pattern.MatchString(t.name) })
 	}
 }
 
@@ -256,13 +267,37 @@ func (r *run) awaitSpool() {
 	r.await("the spool's folder is there", func() bool { _, err := os.Stat(r.spool); return err == nil })
 }
 
-func (r *run) kill() {
-	r.struck["kills"]++
-	r.agent.Kill()
+func (r *run) launch() {
+	r.agent.Launch(r.t)
+	if r.names != nil {
+		// A kill while strace attaches would leave it behind, stopped.
+		r.await("strace has started the agent", func() bool {
+			program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", r.agent.Process().Pid))
+			return !strings.HasSuffix(program, "/strace")
+		})
+	}
+}
+
+func (r *run) followNames() {
 	if r.names != nil {
 		r.names.follow(r.t)
 	}
-	r.agent.Launch(r.t)
+}
+
+func (r *run) strike(fault string) {
+	r.struck[fault]++
+	r.note("%s", fault)
+}
+
+func (r *run) note(format string, args ...any) {
+	fmt.Fprintf(&r.diary, "%s, %d acknowledged: %s\n", time.Now().UTC().Format(time.RFC3339Nano), r.ledger.count(acknowledged), fmt.Sprintf(format, args...))
+}
+
+func (r *run) kill() {
+	r.strike("kills")
+	r.agent.Kill()
+	r.followNames()
+	r.launch()
 }
 
 func (r *run) cutPower() {
@@ -270,7 +305,7 @@ func (r *run) cutPower() {
 		r.kill()
 		return
 	}
-	r.struck["power cuts"]++
+	r.strike("power cuts")
 	// The signal goes first, as no acknowledgement leaves a machine without power. A sync under way is still cut.
 	must(r.t, r.agent.Process().Kill())
 	if r.volume != nil {
@@ -284,7 +319,7 @@ func (r *run) cutPower() {
 		r.names.follow(r.t)
 		r.names.forgetUnsynced(r.t)
 	}
-	r.agent.Launch(r.t)
+	r.launch()
 }
 
 func tally(counts map[string]int) string {

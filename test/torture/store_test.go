@@ -13,6 +13,8 @@ import (
 
 // A store is a database that already knows "level" as a float.
 type store struct {
+	name string
+	log  func() string
 	// sinks are the agent's sinks for it, by name.
 	sinks map[string]storeSink
 	link  *link.Link
@@ -33,7 +35,7 @@ func influxDB(t *testing.T) *store {
 	db.Write(t, "site", measurement+",device=d0 level=0 1500000000000000000")
 	way := link.New(t, db.Addr)
 	return &store{
-		link: way,
+		name: "influxdb", log: db.Log, link: way,
 		sinks: map[string]storeSink{"influxdb": {
 			fmt.Sprintf(`{type: influxdb, version: 1, url: "http://%s", database: site}`, way.Addr),
 			func() []servers.Row {
@@ -60,7 +62,7 @@ func ioTDB(t *testing.T) *store {
 		return fmt.Sprintf(`{type: iotdb, url: "iotdb://%s", password: root, model: %s, database: %s}`, way.Addr, model, database)
 	}
 	return &store{
-		link: way,
+		name: "iotdb", log: db.Log, link: way,
 		sinks: map[string]storeSink{
 			"tree": {sink("tree", "tree"), func() []servers.Row {
 				rows := db.QueryTree(t, "SELECT * FROM "+tree+".* ALIGN BY DEVICE")

@@ -56,7 +56,8 @@ var diskTroubles = []trouble{
 		return func() {
 			r.agent.Kill()
 			r.volume.remount(r.t)
-			r.agent.Launch(r.t)
+			r.followNames()
+			r.launch()
 		}
 	}},
 }
