@@ -160,7 +160,7 @@ func (e *Engine) run(s *state) {
 // isTruthy judges a result as JavaScript's if would, and so as go-iot-platform does.
 func isTruthy(result []byte) bool {
 	switch string(result) {
-	case "false", "null", "0", "-0", "nan", `""`:
+	case "", "false", "null", "0", "-0", "nan", `""`:
 		return false
 	}
 	return true
