@@ -33,7 +33,7 @@ func TestBadMessageCostsOnlyItself(t *testing.T) {
 		messages = append(messages, simulate.Message{Topic: topic, Payload: b.payload}, counter(good))
 		good++
 	}
-	publish(t, broker, messages...)
+	publish(t, broker.Addr, messages...)
 	status := agent.WaitDrained(t, len(messages))
 	requireCounters(t, db, 0, good)
 	if got := status.Messages; got.DeadLetters != uint64(len(bad)) || got.Received != uint64(len(messages)) {

@@ -36,7 +36,7 @@ func newStream(t *testing.T, protocol string) *stream {
 func (s *stream) send(t *testing.T, rate float64, count int) {
 	const step, furthestAhead = 100, 800
 	began, late := time.Now(), false
-	publishAt(t, s.broker, rate, count, func(n int) simulate.Message {
+	publishAt(t, s.broker.Addr, rate, count, func(n int) simulate.Message {
 		for !*relentless && !late && n%step == 0 && n-s.received() > furthestAhead {
 			time.Sleep(20 * time.Millisecond)
 			late = time.Since(began) > agentproc.Patience

@@ -76,7 +76,7 @@ func TestReloadChangesRoutesRulesAndSinksAndLosesNothingAtQoS0(t *testing.T) {
 	awaitMore(t, agent)
 
 	sent := stop()
-	publish(t, broker, simulate.Message{Topic: "level/tank", Payload: []byte("7")})
+	publish(t, broker.Addr, simulate.Message{Topic: "level/tank", Payload: []byte("7")})
 	status := agent.WaitDrained(t, sent+1)
 	requireCounters(t, db, 0, sent)
 	if rows := db.Query(t, database, "SELECT value FROM level"); len(rows) != 1 || status.Sinks["copy"].Delivered != uint64(sent+1) {

@@ -33,10 +33,10 @@ func TestStopsWithinFiveSecondsWhileSinksHang(t *testing.T) {
 	delivered := func(n uint64) {
 		agent.WaitStatus(t, "InfluxDB has all", func(s agentproc.Status) bool { return s.Sinks["db"].Delivered == n })
 	}
-	publish(t, broker, counter(0))
+	publish(t, broker.Addr, counter(0))
 	delivered(1)
 	way.StallRequests()
-	publishAt(t, broker, 0, 999, func(n int) simulate.Message { return counter(1 + n) })
+	publishAt(t, broker.Addr, 0, 999, func(n int) simulate.Message { return counter(1 + n) })
 	eventually(t, agent, func() error {
 		if way.Held() == 0 {
 			return errors.New("no write is hanging")
@@ -64,7 +64,7 @@ func TestDeadSinkDoesNotHoldUpTheOther(t *testing.T) {
 	// The dead sink's first request outlasts the test, so nothing can pass between its tries.
 	patient := strings.Replace(influxSink(way.Addr), "{", "{timeout: 1h, ", 1)
 	agent := startAgent(t, config(broker.Addr, countersRoute, "live: "+influxSink(live.Addr)+", dead: "+patient))
-	publishAt(t, broker, 0, count, counter)
+	publishAt(t, broker.Addr, 0, count, counter)
 	status := agent.WaitStatus(t, "the live sink has all", func(s agentproc.Status) bool { return s.Sinks["live"].Delivered == count })
 	requireCounters(t, live, 0, count)
 	if got := status.Sinks["dead"].Waiting; got != count {
@@ -84,7 +84,7 @@ func TestTypeConflictCostsOneFieldUntilItIsReplayed(t *testing.T) {
 	sinks := "db: " + influxSink(db.Addr)
 	agent := startAgent(t, config(broker.Addr, countersRoute, sinks))
 	want := map[any]any{}
-	publishAt(t, broker, 0, count, func(n int) simulate.Message {
+	publishAt(t, broker.Addr, 0, count, func(n int) simulate.Message {
 		m := counter(n)
 		if n%3 == 0 {
 			m.Payload, want[float64(n)] = fmt.Appendf(nil, `{"n":%d,"level":%d}`, n, 2*n), int64(2*n)

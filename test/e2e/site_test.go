@@ -48,15 +48,15 @@ func startAgent(t *testing.T, config string) *agentproc.Agent {
 }
 
 // publish returns once the broker has confirmed every message.
-func publish(t *testing.T, broker *servers.Mosquitto, messages ...simulate.Message) {
+func publish(t *testing.T, broker string, messages ...simulate.Message) {
 	t.Helper()
 	publishAt(t, broker, 0, len(messages), func(n int) simulate.Message { return messages[n] })
 }
 
-func publishAt(t *testing.T, broker *servers.Mosquitto, rate float64, count int, message func(n int) simulate.Message) {
+func publishAt(t *testing.T, broker string, rate float64, count int, message func(n int) simulate.Message) {
 	t.Helper()
 	n := -1
-	_, err := simulate.Publish(context.Background(), simulate.Broker{URL: broker.URL}, simulate.Plan{Rate: rate, Count: int64(count), QoS: 1},
+	_, err := simulate.Publish(context.Background(), simulate.Broker{URL: "tcp://" + broker}, simulate.Plan{Rate: rate, Count: int64(count), QoS: 1},
 		func(time.Time) simulate.Message { n++; return message(n) })
 	if err != nil {
 		t.Fatal(err)

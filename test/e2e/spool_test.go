@@ -65,7 +65,7 @@ func TestFullSpoolLeavesMessagesWithTheBroker(t *testing.T) {
 	way.Cut()
 	agent := startAgent(t, capped("block")+config(broker.Addr, countersRoute, "db: "+influxSink(way.Addr)))
 	watchSize(t, agent)
-	publishAt(t, broker, 0, overflow, bulkyCounter)
+	publishAt(t, broker.Addr, 0, overflow, bulkyCounter)
 	status := agent.WaitStatus(t, "the spool is full", func(s agentproc.Status) bool { return s.Spool.Full })
 	if input := status.Inputs["site"]; input.Received >= overflow || input.Events["connections_lost"] > 0 {
 		t.Errorf("want the input connected and held up, not %+v", input)
@@ -85,7 +85,7 @@ func TestFullSpoolDropsTheOldestAndCountsThem(t *testing.T) {
 	way.Cut()
 	agent := startAgent(t, capped("drop_oldest")+config(broker.Addr, countersRoute, "db: "+influxSink(way.Addr)))
 	watchSize(t, agent)
-	publishAt(t, broker, 0, overflow, bulkyCounter)
+	publishAt(t, broker.Addr, 0, overflow, bulkyCounter)
 	agent.WaitStatus(t, "it has stored every message", func(s agentproc.Status) bool { return s.Sinks["db"].Taken == overflow })
 	// The count must survive a crash.
 	agent.Kill()
@@ -103,13 +103,13 @@ func TestSecondAgentOnASpoolRefusesAndHarmsNothing(t *testing.T) {
 	t.Parallel()
 	broker, db := startBroker(t), startInfluxDB(t)
 	agent := startAgent(t, config(broker.Addr, countersRoute, "db: "+influxSink(db.Addr)))
-	publish(t, broker, counter(0))
+	publish(t, broker.Addr, counter(0))
 
 	second := agent.Try(t, "run")
 	if second.Code != 1 || !strings.Contains(second.Stderr, filepath.Join("data", "spool")) || !strings.Contains(second.Stderr, "another") {
 		t.Errorf("want status 1 with the folder and the cause, got %+v", second)
 	}
-	publish(t, broker, counter(1))
+	publish(t, broker.Addr, counter(1))
 	if status := agent.WaitDrained(t, 2); !status.Running || status.Inputs["site"].Events["connections_lost"] > 0 {
 		t.Errorf("the first agent was disturbed: %+v", status)
 	}
