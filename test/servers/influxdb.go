@@ -1,7 +1,9 @@
 package servers
 
 import (
+	"encoding/binary"
 	"fmt"
+	"os"
 	"path/filepath"
 )
 
@@ -22,6 +24,28 @@ type InfluxDB struct {
 	daemon
 	InfluxDBClient
 	Addr string // 127.0.0.1:PORT
+}
+
+// TrimLogs cuts off the entries that a Kill left half written, and returns how many there were. Version 1.6.7 does
+// that too, but goes on writing at the old end of the file, and at its next start discards all that follows the hole.
+func (db *InfluxDB) TrimLogs(t TB) (torn int) {
+	t.Helper()
+	const header = 5 // A type, and the length of the rest.
+	paths, err := filepath.Glob(filepath.Join(db.process.dir, "wal", "*", "*", "*", "*.wal"))
+	must(t, err)
+	for _, path := range paths {
+		log, err := os.ReadFile(path)
+		must(t, err)
+		rest := log
+		for len(rest) >= header && int(binary.BigEndian.Uint32(rest[1:])) <= len(rest)-header {
+			rest = rest[header+binary.BigEndian.Uint32(rest[1:]):]
+		}
+		if len(rest) > 0 {
+			must(t, os.Truncate(path, int64(len(log)-len(rest))))
+			torn++
+		}
+	}
+	return torn
 }
 
 // StartInfluxDB starts a server that lives until the test ends.

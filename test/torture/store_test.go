@@ -44,7 +44,13 @@ func influxDB(t *testing.T) *store {
 		}},
 		troubles: []trouble{
 			{name: "InfluxDB stops", begin: func(*run) func() { db.Stop(t); return func() { db.Start(t) } }},
-			{name: "InfluxDB kills", begin: func(*run) func() { db.Kill(); return func() { db.Start(t) } }},
+			{name: "InfluxDB kills", begin: func(r *run) func() {
+				db.Kill()
+				if db.TrimLogs(t) > 0 {
+					r.strike("torn InfluxDB logs")
+				}
+				return func() { db.Start(t) }
+			}},
 		},
 	}
 }
