@@ -43,7 +43,7 @@ type bench struct {
 	rounds                              int
 	seed                                uint64
 	scale                               float64
-	period                              time.Duration
+	warmUp, period                      time.Duration
 	only                                *regexp.Regexp
 
 	verdicts []verdict
@@ -63,6 +63,7 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 3, "how often the flat-out runs are repeated")
 	flag.Uint64Var(&b.seed, "seed", 1, "the seed of the workloads")
 	flag.Float64Var(&b.scale, "scale", 1, "multiplies the numbers of messages")
+	flag.DurationVar(&b.warmUp, "warm-up", 5*time.Second, "how long the steady loads run before they are measured")
 	flag.DurationVar(&b.period, "period", 30*time.Second, "how long the steady loads are measured")
 	flag.Parse()
 

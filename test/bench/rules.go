@@ -41,10 +41,10 @@ func rules(b *bench) {
 		var cases []*steadyCase
 		for _, set := range sets {
 			c := &steadyCase{who: edgespool, work: wide, perSecond: 15}
-			c.rig, c.messages = s.start(setup{work: wide, config: set.config}), wide.take(s, int((warmUp+b.period).Seconds()+1)*c.perSecond)
+			c.rig, c.messages = s.start(setup{work: wide, config: set.config}), wide.take(s, int((b.warmUp+b.period).Seconds()+1)*c.perSecond)
 			cases = append(cases, c)
 		}
-		s.pace(cases, warmUp)
+		s.pace(cases, b.warmUp)
 		for _, c := range cases {
 			c.mark()
 		}

@@ -11,9 +11,6 @@ import (
 )
 
 const (
-	// warmUp lets the agent learn the pace of its senders.
-	warmUp = 5 * time.Second
-
 	steadyPeakTarget, steadyShareTarget, steadyDelayTarget = 32, 1.0 / 3, 0.5
 	flashTarget                                            = 7
 )
@@ -73,12 +70,12 @@ func steady(b *bench) {
 			if c.volume, noVolume = s.mountVolume(); noVolume == nil {
 				u.dir = c.volume.mountPoint
 			}
-			c.rig, c.messages = s.start(u), c.work.take(s, int((warmUp+b.period).Seconds()+1)*c.perSecond)
+			c.rig, c.messages = s.start(u), c.work.take(s, int((b.warmUp+b.period).Seconds()+1)*c.perSecond)
 		}
 		if noVolume != nil {
 			fmt.Printf("\nFlash writes are not measured, as that needs a loop device: %v\n", noVolume)
 		}
-		s.pace(cases, warmUp)
+		s.pace(cases, b.warmUp)
 		for _, c := range cases {
 			c.mark()
 		}
@@ -118,7 +115,7 @@ func (c *steadyCase) delay() float64 {
 	var points int64
 	for i, at := range c.sent {
 		points += int64(c.messages[i].Points)
-		if at.Sub(c.sent[0]) >= warmUp {
+		if at.Sub(c.sent[0]) >= c.rig.warmUp {
 			delays = append(delays, c.rig.db.reached(points).at.Sub(at).Seconds())
 		}
 	}
