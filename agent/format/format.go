@@ -63,10 +63,10 @@ type Origin interface {
 	Publish(topic string, payload []byte) bool
 	// Count adds one to a named counter of the input.
 	Count(event string)
-	// Identify names the device that sent the message, for presence. The last call counts.
+	// Identify names a device that the message shows to be alive, for presence. The records are the last one's.
 	Identify(device []byte)
 	// Announce says that a device has come, and that its going will be announced too, or that it has gone.
-	// It identifies the sender too.
+	// It stands for a call of Identify.
 	Announce(device []byte, online bool)
 }
 

@@ -95,11 +95,16 @@ func (o *origin) Publish(topic string, payload []byte) bool {
 
 func (o *origin) Count(event string) { o.port.count(event, 1) }
 
-func (o *origin) Identify(device []byte) {
-	o.identity, o.announced = append(o.identity[:0], device...), false
+func (o *origin) Identify(device []byte) { o.identify(device, false) }
+
+func (o *origin) identify(device []byte, announced bool) {
+	if in := o.port.intake; len(o.identity) > 0 && !o.announced { // One that only passes the message on.
+		in.devices.Hear(&o.contact, &presence.Message{Identity: o.identity, Batch: &in.open.batch, First: in.open.batch.Len()})
+	}
+	o.identity, o.announced = append(o.identity[:0], device...), announced
 }
 
 func (o *origin) Announce(device []byte, online bool) {
 	o.port.intake.devices.Announce(&o.contact, device, online)
-	o.identity, o.announced = append(o.identity[:0], device...), true
+	o.identify(device, true)
 }

@@ -144,6 +144,16 @@ func TestEveryTypeThatTahuSendsThroughTheEmbeddedBroker(t *testing.T) {
 		t.Errorf("a healthy node gave %+v", status)
 	}
 	awaitDevices(t, a, "[{plant/gw announced} {plant/gw/pump announced}]")
+	node.do(1)
+	a.WaitDrained(t, 6)
+	var page struct {
+		Devices []struct {
+			LastHeard time.Time `json:"last_heard"`
+		}
+	}
+	if _ = json.Unmarshal([]byte(a.Run(t, "devices", "--json")), &page); !page.Devices[0].LastHeard.Equal(page.Devices[1].LastHeard) {
+		t.Errorf("a device's message did not count for its node: %+v", page)
+	}
 	_ = node.in.Close()
 	const dead = "[{plant/gw announced_offline} {plant/gw/pump announced_offline}]"
 	awaitDevices(t, a, dead)

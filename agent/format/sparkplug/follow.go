@@ -59,6 +59,9 @@ func (d *decoder) follow(m *format.Message, p payload, whole bool) {
 	}
 	l.next, l.counted = uint8(p.seq)+1, p.hasSeq
 
+	if !a.isNode() {
+		origin.Identify(a.nodeName)
+	}
 	switch a.verb {
 	case birth:
 		origin.Announce(a.name, true)
