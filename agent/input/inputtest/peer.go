@@ -115,9 +115,23 @@ func (p *Peer) ExpectID(first byte, id int) {
 
 // The first bytes of packets. Publish has QoS 0; Ended stands for the end of the connection.
 const (
-	Ended, Connect, Connack                  = 0x00, 0x10, 0x20
-	Publish, Retain, QoS1, QoS2, Dup         = 0x30, 0x01, 0x02, 0x04, 0x08
-	Puback, Pubrec, Pubrel, Pubcomp          = 0x40, 0x50, 0x62, 0x70
-	Subscribe, Suback, Unsubscribe, Unsuback = 0x82, 0x90, 0xa2, 0xb0
-	Pingreq, Pingresp, Disconnect            = 0xc0, 0xd0, 0xe0
+	Ended       = 0x00
+	Connect     = 0x10
+	Connack     = 0x20
+	Publish     = 0x30
+	Retain      = 0x01
+	QoS1        = 0x02
+	QoS2        = 0x04
+	Dup         = 0x08
+	Puback      = 0x40
+	Pubrec      = 0x50
+	Pubrel      = 0x62
+	Pubcomp     = 0x70
+	Subscribe   = 0x82
+	Suback      = 0x90
+	Unsubscribe = 0xa2
+	Unsuback    = 0xb0
+	Pingreq     = 0xc0
+	Pingresp    = 0xd0
+	Disconnect  = 0xe0
 )

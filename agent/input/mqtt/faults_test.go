@@ -73,8 +73,8 @@ func (s *script) awaitProblem(text string) {
 	it.Await(s.t, text, func() bool { return strings.Contains(s.in.Problem(), text) })
 }
 
-func sendQoS1(p *it.Peer, id int, topic string) {
-	p.Send(it.Publish|it.QoS1, it.Text(topic), it.Uint16(id), "\x00", "1")
+func sendQoS1(p *it.Peer, id int) {
+	p.Send(it.Publish|it.QoS1, it.Text("a"), it.Uint16(id), "\x00", "1")
 }
 
 // expectNothingSent proves by a round trip that the input has sent nothing else.
@@ -89,7 +89,7 @@ func TestAcknowledgementsFollowTheSyncAndPrecedeDisconnect(t *testing.T) {
 	p := s.welcome()
 	s.answer(p, "a", 1)
 	s.in.Hold()
-	sendQoS1(p, 7, "a")
+	sendQoS1(p, 7)
 	p.Send(it.Publish|it.QoS2, it.Text("a"), it.Uint16(8), "\x00", "1")
 	expectNothingSent(p)
 	s.in.Sync()
@@ -97,7 +97,7 @@ func TestAcknowledgementsFollowTheSyncAndPrecedeDisconnect(t *testing.T) {
 	p.ExpectID(it.Pubrec, 8)
 
 	s.in.Hold()
-	sendQoS1(p, 9, "a")
+	sendQoS1(p, 9)
 	s.in.AwaitMessages(t, 3)
 	running.Stop() // Returns although this broker never hangs up.
 	p.ExpectID(it.Puback, 9)
@@ -110,14 +110,14 @@ func TestNoAcknowledgementReachesALaterConnection(t *testing.T) {
 	p := s.welcome()
 	s.answer(p, "a", 1)
 	s.in.Hold()
-	sendQoS1(p, 1, "a")
+	sendQoS1(p, 1)
 	s.in.AwaitMessages(t, 1)
 	_ = p.Close()
 
 	p = s.welcome()
 	s.answer(p, "a", 1)
 	s.in.Sync()
-	sendQoS1(p, 2, "a")
+	sendQoS1(p, 2)
 	p.ExpectID(it.Puback, 2)
 }
 
@@ -127,11 +127,11 @@ func TestAFullSpoolKeepsTheConnectionUntilThereIsRoom(t *testing.T) {
 	p := s.welcome()
 	s.answer(p, "a", 1)
 	s.in.Hold()
-	sendQoS1(p, 1, "a")
+	sendQoS1(p, 1)
 	s.in.AwaitMessages(t, 1)
 	s.in.SetBusy(true)
-	sendQoS1(p, 2, "a")
-	sendQoS1(p, 3, "a")
+	sendQoS1(p, 2)
+	sendQoS1(p, 3)
 	p.Send(it.Publish, it.Text("a"), "\x00", "1")
 	expectNothingSent(p)
 	if got := s.in.Refusals(); got != 2 {

@@ -30,15 +30,20 @@ const (
 )
 
 const (
-	PropertyKeys, PropertyValues = 1, 2
+	PropertyKeys   = 1
+	PropertyValues = 2
+	PropertyIsNull = 2
 	// PropertyValue plus a Carrier is the field of a property's value.
-	PropertyIsNull, PropertyValue = 2, 2
+	PropertyValue = 2
 
-	DataSetColumns, DataSetTypes, DataSetRows = 2, 3, 4
+	DataSetColumns = 2
+	DataSetTypes   = 3
+	DataSetRows    = 4
 	// RowElements are messages in which a Carrier is itself the field of the value.
 	RowElements = 1
 
-	TemplateMetrics, TemplateIsDefinition = 2, 5
+	TemplateMetrics      = 2
+	TemplateIsDefinition = 5
 )
 
 // A Carrier is one of the fields that can hold a value. Metrics, properties and cells have them in this order.
