@@ -72,9 +72,9 @@ func (s *site) crash() {
 }
 
 // holds requires exactly these values of power from meter-7, once so many messages have been dealt with.
-func (s *site) holds(messages int, want string) agentproc.Status {
+func (s *site) holds(messages int, want string) {
 	s.Helper()
-	status := s.agent.WaitDrained(s, messages)
+	s.agent.WaitDrained(s, messages)
 	var got []any
 	for _, row := range s.db.Query(s, s.database, `SELECT power FROM meter WHERE device = 'meter-7'`) {
 		got = append(got, row.Values["power"])
@@ -82,7 +82,6 @@ func (s *site) holds(messages int, want string) agentproc.Status {
 	if fmt.Sprint(got) != want || strings.Contains(s.agent.Log(), password) {
 		s.Fatalf("the database holds %v, want %s; and the log must hold no password%s", got, want, s.agent.LogTail())
 	}
-	return status
 }
 
 func TestClientsReachTheDatabase(t *testing.T) {

@@ -83,7 +83,7 @@ func (b *Body) Fill(ctx context.Context, r io.Reader) *Refusal {
 		switch {
 		case len(*b.buffer) > int(b.l.Options.MaxMessage):
 			return b.l.TooLarge()
-		case err == io.EOF: //nolint:errorlint // A wrapped EOF is a connection that broke within the message.
+		case err == io.EOF: // A wrapped EOF is a connection that broke within the message.
 			return nil
 		case errors.Is(err, io.EOF):
 			return AsRefusal(io.ErrUnexpectedEOF)
