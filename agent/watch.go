@@ -21,7 +21,7 @@ func watch(ctx context.Context, view func() *admin.Agent) {
 		for name, d := range a.Drains {
 			f.Sinks[name] = d.Status()
 		}
-		f.Devices, f.Stepped = a.Intake.Presence(), a.Clock.Stepped()
+		f.Devices, f.TimeLeft, f.Stepped = a.Intake.Presence(), a.TimeUntilFull, a.Clock.Stepped()
 		return f
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/alarm"
 	"github.com/edgespool/edgespool/agent/queue"
@@ -29,6 +30,15 @@ const alarmsInStatus = 20
 func (a *api) alarms(most int) Alarms {
 	count, active := alarm.Active(a.Spool, most)
 	return Alarms{count, active}
+}
+
+// TimeUntilFull gives the alerts of a running agent the estimate that its status shows.
+func (a *Agent) TimeUntilFull() (left time.Duration, growing bool) {
+	s := (&api{Agent: *a}).counts()
+	if a.Monitor.addTrends(&s, time.Now()); s.Spool.FullSeconds == nil {
+		return 0, false
+	}
+	return Seconds(*s.Spool.FullSeconds), true
 }
 
 // alarmHints point out rules that work in vain.

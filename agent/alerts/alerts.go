@@ -69,7 +69,6 @@ type Watcher struct {
 
 	states  map[key]*state
 	notes   notes
-	trend   trend
 	options Options
 	now     time.Time
 	round   int
@@ -232,16 +231,17 @@ func (w *Watcher) commit() {
 		w.changes[notesKey], _ = json.Marshal(w.notes) // Numbers and strings always encode.
 		w.notes.changed = false
 	}
-	if w.unstored.Len() > 0 {
+	switch {
+	case w.unstored.Len() > 0:
 		w.beforeCommit()
 		now := w.now.UnixNano()
 		blocks := queue.AppendBlocks(nil, new(record.Encoder), queue.Alarms, &w.unstored, now, now)
 		if w.store.Commit(spool.Change{Blocks: blocks, State: w.changes, Urgent: true}) != nil {
 			return // The intake logs the cause.
 		}
-	} else if len(w.changes) > 0 {
+	case len(w.changes) > 0:
 		w.store.Stage(w.changes)
-	} else {
+	default:
 		return
 	}
 	w.unstored, w.changes = record.Batch{}, map[string][]byte{}

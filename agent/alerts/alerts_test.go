@@ -182,6 +182,9 @@ func TestAFillingSpoolSaysHowLongItLasts(t *testing.T) {
 	s := newSite(t)
 	s.Spool.Bytes, s.Spool.Spare = s.Spool.Usable, s.Spool.Usable
 	s.eachSecond = func() { s.Spool.Spare -= s.Spool.Usable / 3600 }
+	s.TimeLeft = func() (time.Duration, bool) {
+		return time.Duration(s.Spool.Spare/(s.Spool.Usable/3600)) * second, s.eachSecond != nil
+	}
 	s.expect(11 * minute)
 	s.expect(2*minute, "raised spool_filling the backlog takes 20 % of the spool's 1GiB; at this rate it is full in 48m")
 	s.restart()

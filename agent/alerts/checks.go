@@ -17,6 +17,8 @@ type Facts struct {
 	Sinks   map[string]drain.Status
 	Spool   spool.Stats
 	Devices Devices
+	// TimeLeft estimates when the spool is full, if its backlog grows.
+	TimeLeft func() (left time.Duration, growing bool)
 	// Stepped is clock.Clock.Stepped.
 	Stepped time.Duration
 }

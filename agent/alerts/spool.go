@@ -11,50 +11,33 @@ import (
 )
 
 const (
-	// A trend spans trendSpan at most, and is trusted to raise or clear an alert from half of that.
-	trendSpan, trendStep = 10 * time.Minute, 10 * time.Second
+	// trendAfter is how long the agent must have run for the time left to raise or clear an alert.
+	trendAfter = 5 * time.Minute
+	// fillingFor gives a start on a nearly full spool the time to see how fast it grows.
+	fillingFor = 15 * time.Second
 	// earlyPercent is the least backlog that the trend alone makes an alert, as every outage starts steeply.
 	earlyPercent = 20
 	// quietFor ends an alert about losses.
 	quietFor = time.Hour
 )
 
-// A trend has the backlog's recent sizes.
-type trend []level
-
-type level struct {
-	at    time.Time
-	bytes int64
-}
-
-// note returns the growth in bytes a second, and the time over which that was seen.
-func (t *trend) note(now level) (rate float64, span time.Duration) {
-	if len(*t) == 0 || now.at.Sub((*t)[len(*t)-1].at) >= trendStep {
-		*t = append((*t)[max(0, len(*t)-int(trendSpan/trendStep)):], now)
-	}
-	span = now.at.Sub((*t)[0].at)
-	return float64(now.bytes-(*t)[0].bytes) / max(span.Seconds(), 1), span
-}
-
 func (w *Watcher) checkSpool(f *Facts) {
 	stats, filling, full := &f.Spool, key{name: spoolFilling}, key{name: spoolFull}
-	used := stats.Bytes - stats.Spare
-	rate, span := w.trend.note(level{w.now, used})
-	percent, limit := 100*float64(used)/float64(max(stats.Usable, 1)), float64(w.options.SpoolPercent)
+	percent, limit := 100*float64(stats.Bytes-stats.Spare)/float64(max(stats.Usable, 1)), float64(w.options.SpoolPercent)
 	fullWithin := func(d option.Duration) bool {
-		return rate > 0 && float64(stats.Usable-used) < rate*time.Duration(d).Seconds()
+		left, growing := f.TimeLeft()
+		return growing && left < time.Duration(d)
 	}
-	trusted := span >= trendSpan/2
-	switch {
+	switch trusted := time.Duration(w.round)*lookEvery >= trendAfter; {
 	case percent >= limit || percent >= earlyPercent && trusted && fullWithin(w.options.SpoolTimeLeft):
-		// The wait gives a start on a nearly full spool a trend to tell.
-		w.bad(filling, 2*lookEvery, record.Warning, func() string {
+		w.bad(filling, fillingFor, record.Warning, func() string {
 			text := fmt.Sprintf("the backlog takes %.0f %% of the spool's %v", min(percent, 100), option.Size(stats.Usable))
-			if used < stats.Usable && fullWithin(option.Duration(365*24*time.Hour)) {
-				text += "; at this rate it is full in " + roughly(time.Duration(float64(stats.Usable-used)/rate*float64(time.Second)))
+			if left, growing := f.TimeLeft(); growing && !stats.Full {
+				text += "; at this rate it is full in " + roughly(left)
 			}
 			return text
 		})
+	case !w.stands(filling):
 	case percent < limit*7/8 && (percent < earlyPercent*3/4 || trusted && !fullWithin(2*w.options.SpoolTimeLeft)):
 		w.well(filling, "the spool has room again")
 	default:

@@ -164,7 +164,7 @@ type Script struct {
 // Validate implements Options.
 func (o *Script) Validate() error {
 	var faults checks
-	o.Common.check(&faults)
+	o.check(&faults)
 	faults.add(len(o.Signals) == 0 || len(o.Signals) > 64, "signals", "name from 1 to 64 signals")
 	for _, name := range slices.Sorted(maps.Keys(o.Signals)) {
 		signal := o.Signals[name]

@@ -168,7 +168,8 @@ func isTruthy(result []byte) bool {
 
 // spell gives the windows as go-iot-platform does: the newest sample first, its Time in seconds.
 func (w *windowed) spell(windows []window) []byte {
-	text := append(w.argument[:0], '{')
+	text := w.argument[:0]
+	text = append(text, '{')
 	for i, own := range windows {
 		text = append(append(text, w.quoted[i]...), ':', '[')
 		for _, s := range slices.Backward(own.samples) {
@@ -177,8 +178,8 @@ func (w *windowed) spell(windows []window) []byte {
 		}
 		text = append(text[:len(text)-1], ']', ',')
 	}
-	w.argument = append(text[:len(text)-1], '}')
-	return w.argument
+	text[len(text)-1], w.argument = '}', text
+	return text
 }
 
 func (s *state) encodeWindows() []byte {

@@ -74,7 +74,7 @@ func TestConformance(t *testing.T) {
 			return sinktest.Destination{Options: o, Denied: &denied, Read: func(t *testing.T) []recordtest.Row {
 				var lines bytes.Buffer
 				for _, m := range read() {
-					lines.WriteString(m[strings.Index(m, ` {"measurement"`):] + "\n")
+					lines.WriteString(m[strings.Index(m, ` {"measurement"`)+1:] + "\n")
 				}
 				return sinktest.ParseJSON(t, lines.Bytes())
 			}}

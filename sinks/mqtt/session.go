@@ -138,7 +138,7 @@ func reason(code byte, text string) string {
 // Paho's codecs allocate several times for each.
 func (s *session) queue(id uint16, topic string, payload []byte, retain bool) (size int) {
 	start, length := len(s.out), 2+len(topic)+2+len(payload)
-	kind := byte(v5.PUBLISH<<4 | 1<<1)
+	kind := v5.PUBLISH<<4 | 1<<1
 	if retain {
 		kind |= 1
 	}
@@ -153,7 +153,8 @@ func (s *session) queue(id uint16, topic string, payload []byte, retain bool) (s
 	if s.isV5 {
 		out = append(out, 0) // No properties.
 	}
-	s.out = append(out, payload...)
+	out = append(out, payload...)
+	s.out = out
 	return size
 }
 

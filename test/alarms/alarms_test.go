@@ -134,7 +134,7 @@ sinks:
 	a.WaitStatus(t, "all is delivered and well", func(s agentproc.Status) bool { return s.Sinks["centre"].Waiting == 0 && s.Alarms.Count == 0 })
 	until(t, a, `"fields":{"temp":43.0}`, forwarded)
 	text := until(t, a, `"value":43`, forwarded)
-	for part, want := range map[string]int{`"state":"raised"`: 2, `"state":"cleared"`: 2, `"state":"sample"`: 4, "edgespool/data/bms ": 8} {
+	for part, want := range map[string]int{`"state":"raised"`: 2, `"state":"cleared"`: 2, `"state":"sample"`: 4, "edgespool/data/bms": 8} {
 		if got := strings.Count(text, part); got != want {
 			t.Errorf("%s came %d times, want %d:\n%s", part, got, want, text)
 		}
