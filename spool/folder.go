@@ -59,7 +59,7 @@ func lockFolder(dir string, readOnly bool, reached func(string)) (*folder, error
 		if files, err := f.list(); err != nil || files.id == "" && len(files.segments) == 0 {
 			return nil, cmp.Or(err, fs.ErrNotExist)
 		}
-	} else if err := makeDir(dir); err != nil {
+	} else if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	if ok, err := try(); !ok {
@@ -72,18 +72,13 @@ func (f *folder) unlock() { _ = f.lock.Close() } // The lock ends with the proce
 
 func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
 
-// makeDir also syncs the parents that it changes, or a power cut could take the whole spool away.
-func makeDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || filepath.Dir(dir) == dir {
-		return err
+// syncParents keeps a power cut from taking a new spool away whole. Whoever made its folders, be that an installer
+// or a run that was killed, may not have synced them.
+func (f *folder) syncParents() {
+	dir, _ := filepath.Abs(f.dir)
+	for ; filepath.Dir(dir) != dir; dir = filepath.Dir(dir) {
+		_ = syncDir(filepath.Dir(dir)) // One may be closed to us, or on a read-only volume.
 	}
-	if err := makeDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return syncDir(filepath.Dir(dir))
 }
 
 // A file is one that belongs to a segment.

@@ -200,6 +200,7 @@ func (s *Spool) takeOver(files *listing) error {
 		_ = syncDir(s.folder.dir)
 		return nil
 	}
+	s.folder.syncParents()
 	s.id = strings.ToLower(rand.Text())[:16]
 	if err := s.folder.setMark(s.id, 0); err != nil {
 		return err

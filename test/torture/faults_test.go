@@ -65,15 +65,15 @@ func TestFaults(t *testing.T) {
 	runs.Wait()
 }
 
-// The power goes while the spool is being made, and again at the first acknowledgement.
+// The agent crashes while the spool is being made, and the power goes at the first acknowledgement.
 func TestFirstStart(t *testing.T) {
 	t.Parallel()
 	for i := range *births {
 		t.Run(strconv.Itoa(i), func(t *testing.T) {
-			r := newRun(t, setup{sender: toEmbeddedBroker, stores: stores{influxDB}, rate: 1000, traced: i%2 == 1})
+			r := newRun(t, setup{sender: toEmbeddedBroker, stores: stores{influxDB}, rate: 1000, offline: true, traced: i%2 == 1, premade: i%4 == 1})
 			r.awaitSpool()
 			r.pause(10 * time.Millisecond)
-			if i%4 == 3 {
+			if i%4 == 1 || i%4 == 2 {
 				r.kill()
 			} else {
 				r.cutPower()

@@ -33,6 +33,8 @@ type setup struct {
 	maxSize string
 	// traced makes a power cut also undo the changes to folders that were not synced.
 	traced bool
+	// premade has the spool's folder made by an installer, which does not sync it. It needs traced.
+	premade bool
 	// offline keeps the databases out of reach until the end, so that all messages lie in the spool.
 	offline bool
 	// binary replaces the agent.
@@ -126,6 +128,10 @@ func (r *run) newAgent(s setup) *agentproc.Agent {
 		}
 	}
 	r.spool = filepath.Join(root, "edgespool", "spool")
+	if s.premade && r.names != nil {
+		must(r.t, os.MkdirAll(r.spool, 0o700))
+		r.names.made(newName{path: filepath.Dir(r.spool)})
+	}
 	options.Config = "spool:\n  dir: " + r.spool + "\n"
 	if s.maxSize != "" {
 		options.Config += "  max_size: " + s.maxSize + "\n"
