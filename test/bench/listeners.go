@@ -146,3 +146,31 @@ func dialCoAP(ctx context.Context, addr, _ string) (client, error) {
 		return expect(answer.Code(), codes.Changed, nil)
 	}}, nil
 }
+
+// viaLines sends over one TCP connection without waiting, as the publisher does over MQTT.
+func viaLines(s *scope) source {
+	addr := servers.FreeAddr(s)
+	return source{keys: fmt.Sprintf("type: tcp, listen: %q", addr), dial: func() (sender, error) {
+		conn, err := net.Dial("tcp", addr)
+		if err != nil {
+			return nil, err
+		}
+		go func() { _, _ = io.Copy(io.Discard, conn) }()
+		lines := lineSender{conn, bufio.NewWriterSize(conn, 64<<10)}
+		return lines, lines.send([]simulate.Message{{Payload: []byte("uid:d0")}})
+	}}
+}
+
+type lineSender struct {
+	io.Closer
+	out *bufio.Writer
+}
+
+func (l lineSender) send(messages []simulate.Message) error {
+	for _, m := range messages {
+		// Flush reports the errors.
+		_, _ = l.out.Write(m.Payload)
+		_ = l.out.WriteByte('\n')
+	}
+	return l.out.Flush()
+}

@@ -92,6 +92,9 @@ func allPaths(section *scope) []path {
 		through("broker, 200 connections", viaBroker(200, 20), 1),
 		listening("http", dialHTTP),
 		listening("tcp", dialTCP),
+		{name: "Input tcp, one sender that sends ahead", like: plainName, setup: setup{work: plain, input: viaLines}, adjust: func(_ *scope, u *setup) {
+			u.work.topic = "+/{device}"
+		}},
 		listening("websocket", dialWebSocket),
 		listening("coap", dialCoAP),
 
