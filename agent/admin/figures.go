@@ -28,7 +28,7 @@ type table[T any] struct {
 const counter, gauge = true, false
 
 var agentTable = table[Status]{name: "edgespool", figures: []figure[Status]{
-	{"health", gauge, "0 if all is well, 1 for a warning, 2 if messages are not taken.", func(s *Status) float64 { return healthLevel(s.Health) }},
+	{"health", gauge, "0 if all is well, 1 for a warning, 2 if messages are not taken or records are lost.", func(s *Status) float64 { return healthLevel(s.Health) }},
 	{"uptime_seconds", gauge, "Time since the agent started.", func(s *Status) float64 { return math.Floor(time.Since(s.Started).Seconds()) }},
 	{"memory_bytes", gauge, "Memory that the Go runtime holds.", func(*Status) float64 { return heldMemory() }},
 	{"spool_storing", gauge, "0 while the spool is full or failing.", func(s *Status) float64 { return oneIf(s.Spool.Storing()) }},

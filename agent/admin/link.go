@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// TicketLife is how long a link works. As it also works only once, a pasted status gives little away.
-	TicketLife = 10 * time.Minute
+	// ticketLife is how long a link works. As it also works only once, a pasted status gives little away.
+	ticketLife = 10 * time.Minute
 	maxTickets = 64
 )
 
@@ -44,7 +44,7 @@ func (p *passes) issue() string {
 func (p *passes) redeem(text string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i := slices.IndexFunc(p.tickets, func(t ticket) bool { return sameSecret(text, t.text) && time.Since(t.issued) < TicketLife })
+	i := slices.IndexFunc(p.tickets, func(t ticket) bool { return sameSecret(text, t.text) && time.Since(t.issued) < ticketLife })
 	if i >= 0 {
 		p.tickets = slices.Delete(p.tickets, i, i+1)
 	}

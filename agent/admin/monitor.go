@@ -46,7 +46,7 @@ type sample struct {
 type count struct {
 	name string
 	// passed are an input's messages or the records delivered to a sink.
-	passed, waiting uint64
+	passed, waiting, dropped uint64
 }
 
 func find(counts []count, name string) (count, bool) {
@@ -78,7 +78,7 @@ func (m *Monitor) note(s *Status, now time.Time) {
 		taken.inputs = append(taken.inputs, count{name: name, passed: in.Received})
 	}
 	for name, sink := range s.Sinks {
-		taken.sinks = append(taken.sinks, count{name, sink.Delivered, sink.Waiting})
+		taken.sinks = append(taken.sinks, count{name, sink.Delivered, sink.Waiting, sink.Dropped})
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -120,6 +120,9 @@ func (m *Monitor) addTrends(s *Status, now time.Time) {
 	for name, sink := range s.Sinks {
 		if was, ok := find(then.sinks, name); ok {
 			sink.Rate = rate(was.passed, sink.Delivered)
+		}
+		if was, ok := find(m.samples[0][0].sinks, name); ok {
+			sink.DroppedLately = sink.Dropped - min(was.dropped, sink.Dropped)
 		}
 		if age := sink.backlogAge(); age >= settledAge && sink.State != Absent {
 			outage = max(outage, age)

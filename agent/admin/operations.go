@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/edgespool/edgespool/agent/dlq"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/export"
+	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/spool"
 )
 
@@ -100,6 +100,9 @@ func (a *api) checkKnown(sink string) error {
 
 func (a *api) exporter(source export.Source, offers bool) (*export.Exporter, error) {
 	e := &export.Exporter{Spool: a.Spool, Clock: a.Clock, Offers: offers}
+	if source.Lane == export.Alarms {
+		e.Clock = a.Clock.Alarms()
+	}
 	if source.Sink == "" {
 		return e, nil
 	}
@@ -134,6 +137,8 @@ func (a *api) importRecords(request export.ImportRequest) (export.Imported, erro
 // ForgetRequest names a sink whose backlog is to go.
 type ForgetRequest struct {
 	Sink string `json:"sink"`
+	// Count asks only how many records that would be.
+	Count bool `json:"count"`
 }
 
 // Forgotten counts the records that waited for it.
@@ -145,9 +150,22 @@ func (a *api) forget(request ForgetRequest) (Forgotten, error) {
 	if err := a.checkKnown(request.Sink); err != nil {
 		return Forgotten{}, err
 	}
-	records, err := drain.Forget(a.Spool, request.Sink)
-	if errors.Is(err, drain.ErrInUse) {
-		err = misusef("%s is in the agent's configuration; remove it there first", request.Sink)
+	var (
+		answer Forgotten
+		left   bool
+	)
+	// A sink that is still there may have stopped taking a kind of record.
+	for name, reader := range a.Spool.Stats().Readers {
+		if queue.SinkOf(name) == request.Sink && reader.Absent {
+			answer.Records, left = answer.Records+reader.Waiting, true
+		}
 	}
-	return Forgotten{records}, err
+	if !left {
+		return answer, misusef("%s is in the agent's configuration; remove it there first", request.Sink)
+	}
+	var err error
+	if !request.Count {
+		answer.Records, err = drain.Forget(a.Spool, request.Sink)
+	}
+	return answer, err
 }

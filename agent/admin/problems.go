@@ -40,6 +40,11 @@ func (s *Status) judge(now time.Time) {
 	} else if s.Spool.Full {
 		add(record.Critical, notStored, "the spool is full, so nothing is acknowledged until the sinks catch up or spool.max_size is raised")
 	}
+	for _, name := range slices.Sorted(maps.Keys(s.Sinks)) {
+		if n := s.Sinks[name].DroppedLately; n > 0 {
+			add(record.Critical, "Data has been lost", "sink %s has lately lost %s to the spool's cap or to damage", name, Counted(n, "record"))
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.Inputs)) {
 		if problem := s.Inputs[name].Problem; problem != "" {
 			add(record.Critical, "An input is down", "input %s: %s", name, problem)

@@ -25,9 +25,10 @@ func (a *api) recordFigures(ctx context.Context) {
 		}
 		s := a.report()
 		inputs, sinks := s.present()
-		// A step of the clock that went unnoticed would later be added to these records once more.
+		// The first step of the clock is to correct the records before it. Only the intake can tell the clock
+		// where a step ends, so later records stand as they are.
 		a.Clock.Tend()
-		f := figureBatch{time: time.Now().Truncate(time.Millisecond).UnixNano(), tags: map[string]string{"host": a.host}}
+		f := figureBatch{time: time.Now().Truncate(time.Millisecond).UnixNano(), correctable: a.Clock.Stepped() == 0, tags: map[string]string{"host": a.host}}
 		maps.Copy(f.tags, a.Config.Admin.RecordTags)
 		agentTable.appendRecords(&f, map[string]Status{"": s})
 		inputTable.appendRecords(&f, inputs)
@@ -40,10 +41,11 @@ func (a *api) recordFigures(ctx context.Context) {
 }
 
 type figureBatch struct {
-	time   int64
-	tags   map[string]string
-	batch  record.Batch
-	shapes record.Shapes
+	time        int64
+	correctable bool
+	tags        map[string]string
+	batch       record.Batch
+	shapes      record.Shapes
 }
 
 func (t *table[T]) appendRecords(to *figureBatch, all map[string]T) {
@@ -66,6 +68,6 @@ func (t *table[T]) appendRecords(to *figureBatch, all map[string]T) {
 				fields, values = append(fields, record.Field{Name: f.name, Kind: record.Float}), append(values, record.FloatValue(value))
 			}
 		}
-		copy(to.batch.Append(record.Record{Series: record.NewSeries(t.name, tags), Shape: to.shapes.Intern(fields), Time: to.time, Stamped: true}), values)
+		copy(to.batch.Append(record.Record{Series: record.NewSeries(t.name, tags), Shape: to.shapes.Intern(fields), Time: to.time, Stamped: to.correctable}), values)
 	}
 }

@@ -101,6 +101,8 @@ type SinkStatus struct {
 	Late bool `json:"late"`
 	// Rate counts records delivered a second.
 	Rate float64 `json:"rate"`
+	// DroppedLately is the part of Dropped that fell in the last ten minutes.
+	DroppedLately uint64 `json:"dropped_lately"`
 	// DrainSeconds is set while a backlog shrinks.
 	DrainSeconds *float64 `json:"drain_seconds,omitempty"`
 	// LastError stays after the sink has recovered.

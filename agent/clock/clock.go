@@ -122,7 +122,9 @@ func open(store *spool.Spool, queue, key string, system System, log *slog.Logger
 }
 
 // Stored returns the corrections of a spool that is only being read, for Correct.
-func Stored(store *spool.Spool) *Clock { return &Clock{state: load(store, stateKey)} }
+func Stored(store *spool.Spool) *Clock {
+	return &Clock{state: load(store, stateKey), alarms: &Clock{state: load(store, alarmsKey)}}
+}
 
 func load(store *spool.Spool, key string) (s state) {
 	if json.Unmarshal(store.State(key), &s) != nil {

@@ -17,15 +17,27 @@ import (
 const pageSize = 1 << 20
 
 // A Source names records: with no Sink all that the data queue holds, and otherwise those that wait for
-// that sink, there or in its Own queue.
+// that sink in one of its lanes.
 type Source struct {
 	Sink string `json:"sink,omitempty"`
-	Own  bool   `json:"own,omitempty"`
+	Lane Lane   `json:"lane,omitempty"`
 }
 
+// A Lane is one of the queues that a sink reads.
+type Lane string
+
+const (
+	Data   Lane = ""
+	Alarms Lane = "alarms"
+	Own    Lane = "own"
+)
+
 func (s Source) names() (queueName, reader string) {
-	if s.Own {
+	switch s.Lane {
+	case Own:
 		return queue.Own(s.Sink), queue.Own(s.Sink)
+	case Alarms:
+		return queue.Alarms, queue.AlarmReader(s.Sink)
 	}
 	return queue.Data, s.Sink
 }
@@ -33,6 +45,7 @@ func (s Source) names() (queueName, reader string) {
 // An Exporter works on one spool.
 type Exporter struct {
 	Spool *spool.Spool
+	// Clock is that of the source's queue.
 	Clock *clock.Clock
 	// Offers says that the spool is open for writing, so the times of exported records can be fixed for good.
 	Offers bool
@@ -41,7 +54,7 @@ type Exporter struct {
 }
 
 func (e *Exporter) takes(source Source, series record.Series) bool {
-	return e.Takes == nil || source.Own || e.Takes(series)
+	return e.Takes == nil || source.Lane == Own || e.Takes(series)
 }
 
 // A Request asks for one page of records whose times are from Since and before Until.
@@ -89,7 +102,7 @@ func (e *Exporter) Read(request Request) (out Page, err error) {
 		size     int
 	)
 	flush := func() {
-		if !request.Own {
+		if request.Lane != Own {
 			e.fixTimes(&selected)
 		}
 		for i := range selected.Records {
@@ -128,7 +141,7 @@ func (e *Exporter) Read(request Request) (out Page, err error) {
 // choose copies what the request wants of one block, with the times as they are stored.
 func (e *Exporter) choose(request *Request, from *record.Batch, wanted spool.Ranges, to *record.Batch) (covered spool.Ranges) {
 	corrected := record.Batch{Records: from.Records}
-	if !request.Own && (!request.Since.IsZero() || !request.Until.IsZero()) {
+	if request.Lane != Own && (!request.Since.IsZero() || !request.Until.IsZero()) {
 		corrected.Records = slices.Clone(from.Records)
 		e.Clock.Correct(&corrected)
 	}

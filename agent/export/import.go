@@ -45,7 +45,8 @@ func Import(store *spool.Spool, request ImportRequest) (out Imported, err error)
 	}
 	this := importState{Bundle: request.Bundle}
 	if i := slices.IndexFunc(imports, func(s importState) bool { return s.Bundle == request.Bundle }); i >= 0 {
-		this, imports = imports[i], slices.Delete(imports, i, i+1)
+		this = imports[i]
+		imports = slices.Delete(imports, i, i+1)
 	}
 	var (
 		change spool.Change

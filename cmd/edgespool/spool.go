@@ -53,12 +53,12 @@ type spoolForgetCommand struct {
 
 func (f *spoolForgetCommand) Run(c *console) error {
 	return f.runJob(c, func(j *job) error {
-		status, err := admin.GetStatus.Call(j.ctx, j.client, struct{}{})
+		held, err := admin.ForgetSink.Call(j.ctx, j.client, admin.ForgetRequest{Sink: f.Sink, Count: true})
 		if err != nil {
 			return err
 		}
-		if waiting := status.Sinks[f.Sink].Waiting; waiting > 0 {
-			if err := f.confirm(j, fmt.Sprintf("Give up %s that %s has not received?", counted(waiting, "record"), f.Sink)); err != nil {
+		if held.Records > 0 {
+			if err := f.confirm(j, fmt.Sprintf("Give up %s that %s has not received?", counted(held.Records, "record"), f.Sink)); err != nil {
 				return err
 			}
 		}

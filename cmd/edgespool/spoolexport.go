@@ -95,7 +95,7 @@ func (e *spoolExportCommand) Run(c *console) error {
 
 type exported struct {
 	records, points, unreadable uint64
-	covered                     map[bool]spool.Ranges // By whether they are of the sink's own queue.
+	covered                     map[export.Lane]spool.Ranges
 }
 
 func (e *spoolExportCommand) copyOut(j *job, w export.Writer, got *exported) error {
@@ -104,9 +104,9 @@ func (e *spoolExportCommand) copyOut(j *job, w export.Writer, got *exported) err
 	if e.MarkDelivered {
 		operation = admin.HandOutRecords
 	}
-	got.covered = map[bool]spool.Ranges{}
-	for _, own := range e.queues() {
-		request := export.Request{Source: export.Source{Sink: e.Sink, Own: own}, Since: e.Since.at, Until: e.Until.at}
+	got.covered = map[export.Lane]spool.Ranges{}
+	for _, lane := range e.lanes() {
+		request := export.Request{Source: export.Source{Sink: e.Sink, Lane: lane}, Since: e.Since.at, Until: e.Until.at}
 		var covered spool.Ranges
 		for !request.Cursor.Done {
 			page, err := operation.Call(j.ctx, j.client, request)
@@ -127,23 +127,23 @@ func (e *spoolExportCommand) copyOut(j *job, w export.Writer, got *exported) err
 			got.points, got.unreadable, request.Cursor = got.points+page.Points, got.unreadable+page.Unreadable, page.Cursor
 			j.progress("Exporting", page.Cursor.Progress)
 		}
-		got.covered[own] = covered
+		got.covered[lane] = covered
 	}
 	return w.Close()
 }
 
-// queues puts the sink's own queue last, as a drain may move records there meanwhile.
-func (e *spoolExportCommand) queues() (own []bool) {
+// lanes puts the sink's own queue last, as a drain may move records there meanwhile.
+func (e *spoolExportCommand) lanes() []export.Lane {
 	if e.Sink == "" {
-		return []bool{false}
+		return []export.Lane{export.Data}
 	}
-	return []bool{false, true}
+	return []export.Lane{export.Data, export.Alarms, export.Own}
 }
 
-func (e *spoolExportCommand) mark(j *job, covered map[bool]spool.Ranges) error {
+func (e *spoolExportCommand) mark(j *job, covered map[export.Lane]spool.Ranges) error {
 	marked := uint64(0)
-	for _, own := range e.queues() {
-		request := export.MarkRequest{Source: export.Source{Sink: e.Sink, Own: own}, Numbers: covered[own]}
+	for _, lane := range e.lanes() {
+		request := export.MarkRequest{Source: export.Source{Sink: e.Sink, Lane: lane}, Numbers: covered[lane]}
 		for len(request.Numbers) > 0 && !request.Cursor.Done {
 			page, err := admin.MarkDelivered.Call(j.ctx, j.client, request)
 			if err != nil {

@@ -1,6 +1,6 @@
 import {$, actions, button, choices, h, show} from './dom.js';
 import {call} from './api.js';
-import {number, seriesName, since} from './text.js';
+import {ago, number, seriesName} from './text.js';
 
 const pageSize = 12;
 const query = {search: '', state: '', offset: 0, open: ''};
@@ -35,11 +35,15 @@ export async function refreshDevices(s) {
 
 function tile(d, now) {
   const open = d.name === query.open, latest = d.latest ?? [];
-  const values = series => series.values.map(v => h('div', h('dt', {title: v.field}, v.field), h('dd', {title: `${since(v.received, now)} ago`}, v.value)));
+  const values = series => series.values.map(v => h('div', h('dt', {title: v.field}, v.field), h('dd', {title: ago(v.received, now)}, v.value)));
   return h(`div.tile.${d.online ? 'ok' : 'warning'}${open ? '.open' : ''}`,
-    h('div.head', h('b.dotted', d.name), h('span.faint.last', `${since(d.last_heard, now)} ago`)),
-    !d.online && h('p.said', `Offline: ${d.reason.replaceAll('_', ' ')}`),
+    h('b.dotted', d.name),
+    !d.online && h('p.said', capital(d.reason.replaceAll('_', ' '))),
     open ? latest.map(series => [h('p.faint', seriesName(series)), h('dl.values', values(series))]) : h('dl.values', latest.map(values)),
     open && d.partial && h('p.faint', 'It has more values than the agent keeps.'),
-    (open || d.more > 0) && button('device', d.name, open ? 'Show fewer' : `${number(d.more)} more`, {class: 'link', 'aria-expanded': String(open)}));
+    h('div.row.foot',
+      h('span.faint', `Heard ${ago(d.last_heard, now)}`),
+      (open || d.more > 0) && button('device', d.name, open ? 'Show fewer' : `${number(d.more)} more`, {class: 'link', 'aria-expanded': String(open)})));
 }
+
+const capital = text => text[0].toUpperCase() + text.slice(1);

@@ -1,9 +1,9 @@
 import {actions, button, h, show} from './dom.js';
 import {Locked, askToUnlock, call} from './api.js';
-import {counted, number, since} from './text.js';
+import {ago, counted, number} from './text.js';
 import {recordView, tryLetter} from './try.js';
 
-const shownCauses = 30, shownLetters = 5, shownPayload = 2000;
+const shownCauses = 30, shownLetters = 3, shownPayload = 2000;
 // The agent lumps together what a list has no room for, and no filter selects that.
 const lumped = 'other causes';
 
@@ -64,7 +64,7 @@ function causeRow(cause) {
   return h('li.warning',
     h('div.head', h('span.pill', number(cause.count)), h('b.grows', cause.cause)),
     h('div.head',
-      h('span.faint.grows', `${cause.sink ? `refused by ${cause.sink} · ` : ''}${cause.example} · last ${since(cause.newest, status.now)} ago`),
+      h('span.faint.grows', `${cause.sink ? `refused by ${cause.sink} · ` : ''}${cause.example} · last ${ago(cause.newest, status.now)}`),
       cause.cause !== lumped && [
         button('letters', key, isOpen ? 'Hide' : 'Show', {'aria-expanded': String(isOpen)}),
         button('replay', key, 'Replay', {disabled: replaying}),
@@ -75,7 +75,7 @@ function causeRow(cause) {
 function letterView(letter, i) {
   const payload = letter.payload ?? letter.payload_base64 ?? '';
   return h('div.letter',
-    h('div.head', h('span.faint.grows', `#${letter.id} · ${letter.topic ?? letter.sink ?? ''} · ${since(letter.time, status.now)} ago${letter.payload_base64 ? ' · Base64' : ''}`),
+    h('div.head', h('span.faint.grows', `#${letter.id} · ${letter.topic ?? letter.sink ?? ''} · ${ago(letter.time, status.now)}${letter.payload_base64 ? ' · Base64' : ''}`),
       !letter.record && button('tryLetter', i, 'Try', {class: 'link'})),
     h('p', letter.reason),
     letter.record ? recordView(letter.record) : h('pre', payload.slice(0, shownPayload), payload.length > shownPayload && '…'));

@@ -1,13 +1,13 @@
 import {$, button, h, show} from './dom.js';
 import {Locked, call, redeemAddress} from './api.js';
-import {since} from './text.js';
+import {counted, since} from './text.js';
 import {showAlarms, showFlow} from './flow.js';
 import {refreshChart} from './chart.js';
 import {refreshDevices} from './devices.js';
 import {refreshLetters} from './letters.js';
 import {offerInputs} from './try.js';
 
-const refreshEvery = 2000;
+const refreshEvery = 2000, refreshHiddenEvery = 30000;
 const marks = {ok: 'M7 12.5l3.4 3.4L17 9', warning: 'M12 7v6m0 4v.1', critical: 'M8.5 8.5l7 7m0-7l-7 7', unknown: 'M8 12h8'};
 
 function showVerdict(health, summary, ...details) {
@@ -23,8 +23,9 @@ function showStatus(s) {
   show('host', s.host);
   show('about', `${s.version} · up ${since(s.started, s.now)}`);
   const calm = s.messages.received ? 'Every sink is up to date.' : 'No message has come yet.';
+  const notes = [[s.alarms.count, 'alarm'], [s.dead_letters.waiting, 'dead letter']].filter(([n]) => n > 0).map(([n, noun]) => counted(n, noun));
   showVerdict(s.health, s.summary,
-    s.problems.length ? s.problems.map(problem => h('p.problem', problem.text)) : h('p', calm),
+    s.problems.length ? s.problems.map(problem => h('p.problem', problem.text)) : h('p', calm, notes.length > 0 && ` See below for ${notes.join(' and ')}.`),
     s.hints.map(hint => h('p.faint', `Hint: ${hint}`)));
   showFlow(s);
   showAlarms(s);
@@ -36,15 +37,16 @@ let timer, lastSeen;
 // The next round waits for this one, so a thin link slows the page down and is not flooded by it.
 async function refresh() {
   clearTimeout(timer);
-  if (document.hidden && lastSeen) return;
   try {
     const s = await call('overview', {});
     lastSeen = new Date();
     $('content').hidden = false;
     $('content').classList.remove('stale');
     showStatus(s);
-    refreshLetters(s);
-    await Promise.all([refreshChart(s), refreshDevices(s)]);
+    if (!document.hidden) {
+      refreshLetters(s);
+      await Promise.all([refreshChart(s), refreshDevices(s)]);
+    }
   } catch (error) {
     $('content').classList.add('stale');
     if (error instanceof Locked) {
@@ -54,7 +56,7 @@ async function refresh() {
     }
   }
   clearTimeout(timer);
-  timer = setTimeout(refresh, refreshEvery);
+  timer = setTimeout(refresh, document.hidden ? refreshHiddenEvery : refreshEvery);
 }
 
 document.addEventListener('visibilitychange', refresh);

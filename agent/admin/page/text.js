@@ -15,7 +15,7 @@ export function bytes(n) {
 
 export function span(seconds) {
   const s = Math.max(Math.floor(seconds), 0), m = Math.floor(s / 60), h = Math.floor(m / 60), d = Math.floor(h / 24);
-  if (d >= 10) return `${number(d)} days`;
+  if (d >= 3) return `${number(d)} days`;
   if (d) return `${d} d ${h % 24} h`;
   if (h) return m % 60 ? `${h} h ${m % 60} min` : `${h} h`;
   return m ? `${m} min` : `${s} s`;
@@ -23,5 +23,7 @@ export function span(seconds) {
 
 // since measures by the agent's clock, given as the status's now.
 export const since = (time, now) => span((Date.parse(now) - Date.parse(time)) / 1000);
+
+export const ago = (time, now) => (Date.parse(now) - Date.parse(time) < 3000 ? 'just now' : `${since(time, now)} ago`);
 
 export const seriesName = series => [series.measurement, ...Object.entries(series.tags ?? {}).map(([key, value]) => `${key}=${value}`)].join(' ');

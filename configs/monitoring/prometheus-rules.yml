@@ -1,0 +1,49 @@
+# Alert rules for Prometheus; list this file under rule_files. The scrape job must be named edgespool.
+groups:
+  - name: edgespool
+    rules:
+      - alert: EdgespoolUnreachable
+        expr: up{job="edgespool"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. If only its link is down, it is still collecting."
+      - alert: EdgespoolNotStoring
+        expr: edgespool_spool_storing == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The spool of {{ $labels.instance }} is full or failing, so no message is acknowledged."
+      - alert: EdgespoolInputDown
+        expr: edgespool_input_up == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Input {{ $labels.input }} of {{ $labels.instance }} is down."
+      - alert: EdgespoolSinkLate
+        expr: edgespool_sink_healthy == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sink {{ $labels.sink }} of {{ $labels.instance }} is behind. Its records wait in the spool."
+      - alert: EdgespoolSpoolFilling
+        expr: edgespool_spool_used_bytes / edgespool_spool_usable_bytes > 0.8 or edgespool_spool_time_to_full_seconds < 12 * 3600
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The spool of {{ $labels.instance }} is over 80 % full, or will be full within 12 hours."
+      - alert: EdgespoolRecordsDropped
+        expr: increase(edgespool_sink_dropped_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost records of sink {{ $labels.sink }} to its cap or to damage."
+      - alert: EdgespoolDamageFound
+        expr: delta(edgespool_spool_damaged_files[1d]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has found damage in its spool. Run edgespool doctor there."
+      - alert: EdgespoolDeadLettersGrowing
+        expr: delta(edgespool_dead_letters_waiting[1h]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has new dead letters. Run edgespool dlq list there."

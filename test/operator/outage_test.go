@@ -1,0 +1,108 @@
+package operator_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/servers"
+)
+
+// startHook returns a webhook's address, and what gives the notices that it has got.
+func startHook(t *testing.T) (url string, notices func() string) {
+	var (
+		mu   sync.Mutex
+		text string
+	)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		var body struct{ Alarms []record.Alarm }
+		_ = json.NewDecoder(r.Body).Decode(&body) // A check of the server has none.
+		mu.Lock()
+		defer mu.Unlock()
+		for _, alarm := range body.Alarms {
+			text += fmt.Sprintf("%s %s %s\n", alarm.State, alarm.Name, alarm.About())
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server.URL + "/hook", func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		return text
+	}
+}
+
+func TestEveryViewAgreesOnAnOutageAndItsEnd(t *testing.T) {
+	t.Parallel()
+	// The link's limit makes the backlog take some seconds.
+	const backlog, bandwidth = 10_000, "200kB"
+	db := servers.StartInfluxDB(t, servers.InfluxDBOptions{Databases: []string{"site"}})
+	hook, notices := startHook(t)
+	s := newSite(t)
+	s.settings, s.more = ", late_after: 1s", "alerts: {sink_down_after: 1s, clear_after: 0}"
+	s.configure(jsonRoute, fmt.Sprintf(`db: {type: influxdb, version: 1, url: %q, database: site, bandwidth: %s}, team: {type: webhook, url: %q, pause: 100ms}`, db.URL, bandwidth, hook)).Start(t)
+	b := s.browse("http://" + s.admin)
+	count := func(field string) (n int64) {
+		for _, row := range db.Query(t, "site", "SELECT count("+field+") FROM m") {
+			n, _ = row.Values["count"].(int64)
+		}
+		return n
+	}
+	// agree requires the same figures from status, the metrics, the probes and the page, all of which are at rest.
+	agree := func(health string, level, waiting, delivered, alarms int, spring string, page ...string) {
+		t.Helper()
+		status := s.WaitStatus(t, "status says "+health, func(status agentproc.Status) bool {
+			sink := status.Sinks["db"]
+			return status.Health == health && status.Alarms.Count == alarms && sink.Waiting == uint64(waiting) && sink.Late == (waiting > 0) && status.Sinks["team"].Waiting == 0
+		})
+		if got := status.Sinks["db"].Delivered; got != uint64(delivered) {
+			t.Errorf("status has %d delivered, want %d", got, delivered)
+		}
+		for name, want := range map[string]int{
+			"edgespool_health": level, `edgespool_sink_healthy{sink="db"}`: 1 - level, `edgespool_sink_up{sink="db"}`: 1 - level, "edgespool_alarms_raised": alarms,
+			`edgespool_sink_backlog_records{sink="db"}`: waiting, `edgespool_sink_delivered_total{sink="db"}`: delivered,
+		} {
+			if got := s.metric(name); got != float64(want) {
+				t.Errorf("%s is %v, want %d", name, got, want)
+			}
+		}
+		s.get("/healthz")
+		s.get("/readyz")
+		if report := decode[springHealth](t, s.get("/actuator/health")); report.Status != "UP" || report.Components["sinks"].Components["db"].Status != spring {
+			t.Errorf("the actuator says %+v", report)
+		}
+		b.Await("#verdict."+health+", [data-name=db], #alarms", page...)
+	}
+
+	s.send(`s/a {"before":1}`)
+	agree("ok", 0, 0, 1, 0, "UP", "Every sink is up to date", "Delivered 1 Waiting 0", "No alarm")
+
+	db.Kill()
+	s.sendMany(backlog, noisy)
+	until(t, "the alert has come", func() bool { return strings.Contains(notices(), "raised sink_down sink=db") })
+	agree("warning", 1, backlog, 1, 1, "DOWN", "Data is safe, but waiting", "db has been down", "Waiting 10,000", "sink_down")
+	s.expect(0, "status", "Data is safe, but waiting", "sink db has been down", "down, late", "10,000 (", "warning sink_down")
+
+	db.Start(t)
+	s.WaitStatus(t, "the agent is back at the database", func(status agentproc.Status) bool { return status.Sinks["db"].State == "up" })
+	s.send(`s/a {"fresh":1}`)
+	until(t, "the fresh record is in the database", func() bool { return count("fresh") == 1 })
+	// Without overtaking it would be the last, however slow the machine.
+	if old := count("n"); old == backlog {
+		t.Error("the fresh record waited for the whole backlog")
+	}
+
+	until(t, "the recovery has been told", func() bool { return strings.Contains(notices(), "cleared sink_down sink=db") })
+	agree("ok", 0, 0, backlog+2, 0, "UP", "Every sink is up to date", "Delivered 10,002 Waiting 0", "No alarm")
+	if got := count("n"); got != backlog {
+		t.Errorf("the database has %d of the %d records", got, backlog)
+	}
+	if want := "raised sink_down sink=db\ncleared sink_down sink=db\n"; notices() != want {
+		t.Errorf("the notices are %q", notices())
+	}
+}

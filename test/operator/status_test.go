@@ -1,0 +1,101 @@
+package operator_test
+
+import (
+	"bufio"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/servers"
+)
+
+func TestBeforeTheFirstRunTheCommandsExplainAndLeaveNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t).configure(jsonRoute, fileSink)
+	s.expect(0, "status", "not running", "there is no spool in", "edgespool run -c "+s.ConfigFile, "local")
+	if status := s.Status(t); status.Health != admin.Stopped || status.Sinks["out"].Type != "file" {
+		t.Errorf("%+v", status)
+	}
+	for _, command := range []string{"dlq list", "dlq replay", "dlq purge --yes", "spool verify", "spool export", "spool forget out", "status --link"} {
+		s.expect(1, command, "there is no spool in")
+	}
+	if _, err := os.Stat(filepath.Join(s.Dir, "data")); err == nil {
+		t.Error("a command made a spool")
+	}
+}
+
+func TestStatusHasTheBooksAndOneHintOnRoundedIntegers(t *testing.T) {
+	runningAndStopped(t, func(t *testing.T, settle func(*site)) {
+		s := startSite(t, jsonRoute, unreachable(t, "db"))
+		s.send(`s/a {"n":9007199254740993,"m":9007199254740995}`, `s/b {"k":9007199254740997}`, "s/c {", "other 1")
+		s.WaitStatus(t, "the sink is down", func(status agentproc.Status) bool { return status.Sinks["db"].State == "down" })
+		settle(s)
+
+		status := s.Status(t)
+		if want := (admin.Messages{Received: 4, Decoded: 2, Ignored: 1, DeadLetters: 1, Records: 2, Points: 3}); status.Messages != want {
+			t.Errorf("the books have %+v, want %+v", status.Messages, want)
+		}
+		if db := status.Sinks["db"]; db.Waiting != 2 || db.BacklogBytes == 0 || db.BacklogAgeSeconds == 0 || !strings.Contains(db.LastError, "cannot reach") {
+			t.Errorf("the sink has %+v", db)
+		}
+		if len(status.Hints) != 1 || !strings.HasPrefix(status.Hints[0], "3 integers") || strings.Contains(status.Hints[0], `"n" of route`) != s.Running() {
+			t.Errorf("the hints are %q", status.Hints)
+		}
+		if text := s.expect(0, "status", "! sink db", "cannot reach", "Dead letters: 1 waiting"); strings.Contains(text, "ticket") || strings.Contains(text, "\x1b") {
+			t.Errorf("what is no terminal got %q", text)
+		}
+	})
+}
+
+func TestWatchFollowsTheAgentThroughAStop(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, jsonRoute, fileSink)
+	watch := s.Command("status", "--watch", "--json")
+	out, in, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer out.Close()
+	watch.Stdout = in
+	exited, err := servers.StartChild(watch)
+	if _ = in.Close(); err != nil {
+		t.Fatal(err)
+	}
+	defer watch.Process.Kill() //nolint:errcheck // It has ended, unless the test failed.
+	lines := bufio.NewScanner(out)
+	next := func() admin.Status {
+		lines.Scan()
+		return decode[admin.Status](t, lines.Text())
+	}
+	if !next().Running {
+		t.Error("it does not see the agent")
+	}
+	s.send(`s/a {"v":1}`)
+	s.Stop(t)
+	until(t, "it sees the stop", func() bool {
+		status := next()
+		return !status.Running && status.Messages.Decoded == 1
+	})
+	_ = watch.Process.Signal(os.Interrupt)
+	if <-exited; !watch.ProcessState.Success() {
+		t.Errorf("Ctrl-C gave %v", watch.ProcessState)
+	}
+}
+
+func TestATakenAdminPortStopsNothingAndGetsNoTicket(t *testing.T) {
+	t.Parallel()
+	s := newSite(t).configure(jsonRoute, fileSink)
+	squatter, err := net.Listen("tcp", s.admin)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer squatter.Close()
+	s.Start(t)
+	s.send(`s/a {"v":1}`)
+	s.expect(0, "status", "choose another admin.listen")
+	s.expect(1, "status --link", "there is no status page")
+}
