@@ -17,6 +17,7 @@ import (
 	"github.com/edgespool/edgespool/agent/doctor"
 	"github.com/edgespool/edgespool/test/agentproc"
 	"github.com/edgespool/edgespool/test/servers"
+	"github.com/edgespool/edgespool/test/standin"
 )
 
 // diagnose returns what doctor says, by subject.
@@ -47,6 +48,18 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 	writeCertificate(t, filepath.Join(s.Dir, "old.pem"), -time.Hour)
 	writeCertificate(t, filepath.Join(s.Dir, "soon.pem"), 72*time.Hour)
 
+	// Neither has a package, so these answer as their manuals say.
+	v2 := standin.StartInfluxDB2(t, db.InfluxDBClient, standin.Options{Token: "right-secret", Org: "plant"})
+	v3 := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer right-secret" || r.URL.Path != "/ping" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		fmt.Fprint(w, `{"version":"3.10.1"}`)
+	}))
+	defer v3.Close()
+	tokened := func(version int, url, token, database string) string {
+		return fmt.Sprintf("{type: influxdb, version: %d, url: %q, org: plant, token: %s, database: %s}", version, url, token, database)
+	}
 	trust := fmt.Sprintf("tls: {ca: %q}", certs.CAFile)
 	mqtt := func(url, more string) string {
 		return fmt.Sprintf("{type: mqtt, url: %q, username: ann, %s}", url, more)
@@ -55,23 +68,27 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 		return fmt.Sprintf("{type: influxdb, version: %d, url: %q, username: ann, %s}", version, db.URL, more)
 	}
 	cases := map[string][]string{
-		"input good":      {mqtt(broker.TLSURL, "password: right-secret, "+trust), "ok: " + broker.TLSAddr + " takes the login and the subscriptions", "ok: the server's certificate is valid"},
-		"input password":  {mqtt(broker.URL, "password: wrong-secret"), "fault", "-> check username and password"},
-		"input untrusted": {mqtt(broker.TLSURL, "password: right-secret"), "fault", "-> name the authority"},
-		"input closed":    {mqtt("tcp://"+servers.FreeAddr(t), "password: x"), "fault", "-> start the server"},
-		"input taken":     {fmt.Sprintf("{type: http, listen: %q}", silent.Addr()), "fault", "-> stop the program that has the port"},
-		"input expired":   {fmt.Sprintf("{type: broker, listen: %q, tls: {cert: old.pem, key: old.pem}}", s.broker), "free to listen", "old.pem expired on", "-> renew it"},
-		"input expiring":  {fmt.Sprintf("{type: tcp, listen: %q, tls: {cert: soon.pem, key: soon.pem}}", s.admin), "warning", "soon.pem expires in 2d23h"},
-		"sink good":       {influx(1, "password: right-secret, database: site, "+trust), `lets the account write to "site"`, "ok: the server's certificate is valid"},
-		"sink new":        {influx(1, "password: right-secret, database: fresh, "+trust), "ok", `no database "fresh" yet`},
-		"sink password":   {influx(1, "password: wrong-secret, database: site, "+trust), "fault", "401", "-> check token, or username and password"},
-		"sink version":    {influx(3, "password: right-secret, database: site, "+trust), "fault", "-> set version to 1"},
-		"sink name":       {influx(1, fmt.Sprintf("database: site, tls: {ca: %q, server_name: other.example}", certs.CAFile)), "fault", "tls.server_name"},
-		"sink careless":   {influx(1, "password: right-secret, database: site, tls: {insecure_skip_verify: true}"), "warning: anyone on the way"},
-		"sink forward":    {mqtt(broker.URL, "password: wrong-secret"), "fault", "username and password"},
-		"sink folder":     {"{type: file, dir: file/out}", "fault", "-> a file has the folder's name"},
-		"sink files":      {"{type: file, dir: out}", "ok"},
-		"sink history":    {fmt.Sprintf(`{type: iotdb, url: "iotdb://%s"}`, servers.FreeAddr(t)), "fault", "-> start the server"},
+		"input good":       {mqtt(broker.TLSURL, "password: right-secret, "+trust), "ok: " + broker.TLSAddr + " takes the login and the subscriptions", "ok: the server's certificate is valid"},
+		"input password":   {mqtt(broker.URL, "password: wrong-secret"), "fault", "-> check username and password"},
+		"input untrusted":  {mqtt(broker.TLSURL, "password: right-secret"), "fault", "-> name the authority"},
+		"input closed":     {mqtt("tcp://"+servers.FreeAddr(t), "password: x"), "fault", "-> start the server"},
+		"input taken":      {fmt.Sprintf("{type: http, listen: %q}", silent.Addr()), "fault", "-> stop the program that has the port"},
+		"input expired":    {fmt.Sprintf("{type: broker, listen: %q, tls: {cert: old.pem, key: old.pem}}", s.broker), "free to listen", "old.pem expired on", "-> renew it"},
+		"input expiring":   {fmt.Sprintf("{type: tcp, listen: %q, tls: {cert: soon.pem, key: soon.pem}}", s.admin), "warning", "soon.pem expires in 2d23h"},
+		"sink good":        {influx(1, "password: right-secret, database: site, "+trust), `lets the account write to "site"`, "ok: the server's certificate is valid"},
+		"sink new":         {influx(1, "password: right-secret, database: fresh, "+trust), "ok", `no database "fresh" yet`},
+		"sink password":    {influx(1, "password: wrong-secret, database: site, "+trust), "fault", "401", "-> check token, or username and password"},
+		"sink version":     {influx(3, "password: right-secret, database: site, "+trust), "fault", "-> set version to 1"},
+		"sink name":        {influx(1, fmt.Sprintf("database: site, tls: {ca: %q, server_name: other.example}", certs.CAFile)), "fault", "tls.server_name"},
+		"sink careless":    {influx(1, "password: right-secret, database: site, tls: {insecure_skip_verify: true}"), "warning: anyone on the way"},
+		"sink two":         {tokened(2, v2.URL, "right-secret", "site"), "ok: "},
+		"sink two-token":   {tokened(2, v2.URL, "wrong-secret", "site"), "fault", "-> check token"},
+		"sink three":       {tokened(3, v3.URL, "right-secret", "site"), "ok: "},
+		"sink three-token": {tokened(3, v3.URL, "wrong-secret", "site"), "fault", "-> check token"},
+		"sink forward":     {mqtt(broker.URL, "password: wrong-secret"), "fault", "username and password"},
+		"sink folder":      {"{type: file, dir: file/out}", "fault", "-> a file has the folder's name"},
+		"sink files":       {"{type: file, dir: out}", "ok"},
+		"sink history":     {fmt.Sprintf(`{type: iotdb, url: "iotdb://%s"}`, servers.FreeAddr(t)), "fault", "-> start the server"},
 	}
 	sections := map[string]string{}
 	for subject, c := range cases {

@@ -3,19 +3,25 @@ package operator_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/test/agentproc"
 	"github.com/edgespool/edgespool/test/servers"
+	"github.com/edgespool/edgespool/test/standin"
 )
 
 // startHook returns a webhook's address, and what gives the notices that it has got.
-func startHook(t *testing.T) (url string, notices func() string) {
+func startHook(t *testing.T) (address string, notices func() string) {
 	var (
 		mu   sync.Mutex
 		text string
@@ -37,15 +43,50 @@ func startHook(t *testing.T) (url string, notices func() string) {
 	}
 }
 
+// A sluice is a proxy that notes the order of the writes, and can hold them up.
+type sluice struct {
+	url     string
+	gate    sync.RWMutex
+	arrived atomic.Int32
+
+	mu sync.Mutex
+	// fresh has, for each write that got through, whether it had the fresh record.
+	fresh []bool
+}
+
+func startSluice(t *testing.T, upstream string) *sluice {
+	l := new(sluice)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: upstream})
+	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			lines, _ := standin.Body(r) // The database judges what came.
+			l.arrived.Add(1)
+			l.gate.RLock()
+			defer l.gate.RUnlock()
+			l.mu.Lock()
+			l.fresh = append(l.fresh, strings.Contains(lines, "fresh="))
+			l.mu.Unlock()
+			r.Header.Del("Content-Encoding")
+			r.Body, r.ContentLength = io.NopCloser(strings.NewReader(lines)), int64(len(lines))
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	l.url = server.URL
+	return l
+}
+
 func TestEveryViewAgreesOnAnOutageAndItsEnd(t *testing.T) {
 	t.Parallel()
-	// The link's limit makes the backlog take some seconds.
-	const backlog, bandwidth = 10_000, "200kB"
+	// With 30 values in each record, this is three times what can be in flight.
+	const backlog = 10_000
 	db := servers.StartInfluxDB(t, servers.InfluxDBOptions{Databases: []string{"site"}})
+	way := startSluice(t, db.Addr)
 	hook, notices := startHook(t)
 	s := newSite(t)
 	s.settings, s.more = ", late_after: 1s", "alerts: {sink_down_after: 1s, clear_after: 0}"
-	s.configure(jsonRoute, fmt.Sprintf(`db: {type: influxdb, version: 1, url: %q, database: site, bandwidth: %s}, team: {type: webhook, url: %q, pause: 100ms}`, db.URL, bandwidth, hook)).Start(t)
+	s.configure(jsonRoute, fmt.Sprintf(`db: {type: influxdb, version: 1, url: %q, database: site}, team: {type: webhook, url: %q, pause: 100ms}`, way.url, hook)).Start(t)
 	b := s.browse("http://" + s.admin)
 	count := func(field string) (n int64) {
 		for _, row := range db.Query(t, "site", "SELECT count("+field+") FROM m") {
@@ -83,24 +124,33 @@ func TestEveryViewAgreesOnAnOutageAndItsEnd(t *testing.T) {
 	agree("ok", 0, 0, 1, 0, "UP", "Every sink is up to date", "Delivered 1 Waiting 0", "No alarm")
 
 	db.Kill()
-	s.sendMany(backlog, noisy)
+	values := ""
+	for i := range 29 {
+		values += fmt.Sprintf(`,"v%d":1`, i)
+	}
+	s.sendMany(backlog, func(n int) string { return fmt.Sprintf(`s/d%d {"n":%d%s}`, n%20, n, values) })
 	until(t, "the alert has come", func() bool { return strings.Contains(notices(), "raised sink_down sink=db") })
 	agree("warning", 1, backlog, 1, 1, "DOWN", "Data is safe, but waiting", "db has been down", "Waiting 10,000", "sink_down")
 	s.expect(0, "status", "Data is safe, but waiting", "sink db has been down", "down, late", "10,000 (", "warning sink_down")
 
-	db.Start(t)
-	s.WaitStatus(t, "the agent is back at the database", func(status agentproc.Status) bool { return status.Sinks["db"].State == "up" })
-	s.send(`s/a {"fresh":1}`)
-	until(t, "the fresh record is in the database", func() bool { return count("fresh") == 1 })
-	// Without overtaking it would be the last, however slow the machine.
-	if old := count("n"); old == backlog {
-		t.Error("the fresh record waited for the whole backlog")
-	}
-
+	func() {
+		way.gate.Lock()
+		defer way.gate.Unlock()
+		before := way.arrived.Load()
+		db.Start(t)
+		until(t, "the agent has begun on the backlog", func() bool { return way.arrived.Load() > before })
+		s.send(`s/a {"fresh":1}`)
+	}()
 	until(t, "the recovery has been told", func() bool { return strings.Contains(notices(), "cleared sink_down sink=db") })
 	agree("ok", 0, 0, backlog+2, 0, "UP", "Every sink is up to date", "Delivered 10,002 Waiting 0", "No alarm")
-	if got := count("n"); got != backlog {
-		t.Errorf("the database has %d of the %d records", got, backlog)
+	if old, fresh := count("n"), count("fresh"); old != backlog || fresh != 1 {
+		t.Errorf("the database has %d old records and %d fresh ones", old, fresh)
+	}
+	way.mu.Lock()
+	defer way.mu.Unlock()
+	// In the order of arrival it would be among the last four, which are in flight together.
+	if at := slices.Index(way.fresh, true); len(way.fresh)-at <= 4 {
+		t.Errorf("the fresh record was in write %d of %d", at+1, len(way.fresh))
 	}
 	if want := "raised sink_down sink=db\ncleared sink_down sink=db\n"; notices() != want {
 		t.Errorf("the notices are %q", notices())

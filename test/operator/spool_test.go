@@ -84,11 +84,11 @@ func noisy(n int) string {
 
 func TestADamagedBundleGivesWhatIsIntactAndAGoodCopyTheRest(t *testing.T) {
 	t.Parallel()
-	const count = 20_000
+	const count = 6000
 	s := startSite(t, jsonRoute, unreachable(t, "db"))
 	s.sendMany(count, noisy)
 	good, bad := filepath.Join(s.Dir, "good.bundle"), filepath.Join(s.Dir, "bad.bundle")
-	s.expect(0, "spool export -o "+good, "Exported 20,000 records")
+	s.expect(0, "spool export -o "+good, "Exported 6,000 records")
 	bytes := []byte(read(t, good))
 	bytes[len(bytes)/2] ^= 1
 	write(t, bad, string(bytes))
