@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/test/agentproc"
@@ -133,6 +134,12 @@ func TestEveryViewAgreesOnAnOutageAndItsEnd(t *testing.T) {
 	agree("warning", 1, backlog, 1, 1, "DOWN", "Data is safe, but waiting", "db has been down", "Waiting 10,000", "sink_down")
 	s.expect(0, "status", "Data is safe, but waiting", "sink db has been down", "down, late", "10,000 (", "warning sink_down")
 
+	// What a shorter cut leaves behind still counts as fresh, and goes in order.
+	const outage = 21 * time.Second
+	s.WaitStatus(t, "the outage has lasted", func(status agentproc.Status) bool {
+		time.Sleep(time.Second / 2)
+		return time.Since(status.Sinks["db"].Since) > outage
+	})
 	func() {
 		way.gate.Lock()
 		defer way.gate.Unlock()
