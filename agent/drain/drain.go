@@ -86,6 +86,7 @@ func (d *Drain) Run(ctx context.Context) {
 		d.setState(fault.state, fault.err)
 		for _, l := range d.lanes {
 			l.fallBehind()
+			l.interrupted = true
 		}
 		select {
 		case <-time.After(max(retry.NextBackOff(), min(fault.after, longestRetryAfter))):

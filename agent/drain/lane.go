@@ -35,6 +35,8 @@ type lane struct {
 	// Records from frontier on are fresh, and need not wait for those before.
 	frontier    uint64
 	behindSince time.Time
+	// interrupted gives the next job to the fresh records alone, as a fault has made them late.
+	interrupted bool
 	old, fresh  cursor
 }
 
@@ -100,12 +102,14 @@ func (l *lane) fill(j *job, points int) (ok bool, err error) {
 		l.old = cursor{} // A backlog's blocks are large.
 	}
 	j.lane = l
-	if len(fresh) > 0 {
+	if len(fresh) > 0 && l.interrupted {
+		err = l.take(j, &l.fresh, &fresh, min(2*points, l.drain.throttle.most()))
+	} else if len(fresh) > 0 {
 		if err = l.take(j, &l.old, &old, points/2); err == nil {
 			err = l.take(j, &l.fresh, &fresh, max(points, j.batch.Points()+1))
 		}
 	}
-	if err == nil {
+	if l.interrupted = false; err == nil {
 		err = l.take(j, &l.old, &old, points)
 	}
 	if len(fresh) > 0 {

@@ -24,7 +24,9 @@ type pump struct {
 	finished   chan *job
 	progressed func()
 
-	inFlight  int
+	inFlight int
+	// proved says that a job has passed. The first has the link to itself, and a sink that is still down is asked once.
+	proved    bool
 	notBefore time.Time
 	fault     *fault
 	pingAfter time.Duration
@@ -57,7 +59,7 @@ func (p *pump) run(ctx context.Context) *fault {
 
 // dispatch starts what may start, and returns what to wait for besides the jobs in flight.
 func (p *pump) dispatch(ctx context.Context) (time.Duration, <-chan struct{}) {
-	for p.inFlight < p.throttle.inFlight() && ctx.Err() == nil {
+	for (p.inFlight == 0 || p.proved && p.inFlight < p.throttle.inFlight()) && ctx.Err() == nil {
 		if wait := time.Until(p.notBefore); wait > 0 {
 			return wait, nil
 		}
@@ -152,6 +154,7 @@ func (p *pump) finish(j *job) {
 	case o.stuck:
 		l.notBefore = time.Now().Add(parkedPause)
 	case j.batch.Len() > 0:
+		p.proved = true
 		p.progressed()
 		p.planPing(firstPing)
 		for _, other := range p.lanes {

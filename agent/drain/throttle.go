@@ -10,7 +10,8 @@ import (
 const (
 	firstPoints, leastPoints = 2000, 250
 	// A batch that takes this much longer than the quickest is too small, or too large, for the link.
-	quick, slow = 1200 * time.Millisecond, 3 * time.Second
+	// InfluxDB 3 holds any write for up to a second.
+	quick, slow = 1100 * time.Millisecond, 2200 * time.Millisecond
 )
 
 // A throttle fits the batches to the link: large enough to fill it, and short enough that a cut costs
@@ -32,11 +33,13 @@ func newThrottle(traits sink.Traits) throttle {
 	return t
 }
 
+func (t *throttle) most() int { return min(t.mostPoints, t.ceiling) }
+
 func (t *throttle) batch() int {
 	if t.precious {
-		return min(t.mostPoints, t.ceiling)
+		return t.most()
 	}
-	return min(t.points, t.mostPoints, t.ceiling)
+	return min(t.points, t.most())
 }
 
 // inFlight is two at least where the sink allows, so that the link does not idle while an answer travels.
@@ -62,6 +65,6 @@ func (t *throttle) learn(j *job) {
 		t.points = max(t.points*2/3, leastPoints)
 	case delay < quick && j.full:
 		t.ceiling += min(t.ceiling/64+1, math.MaxInt32-t.ceiling)
-		t.points = min(t.points*3/2+1, min(t.mostPoints, t.ceiling)*t.mostInFlight)
+		t.points = min(t.points*3/2+1, t.most()*t.mostInFlight)
 	}
 }

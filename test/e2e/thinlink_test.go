@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"flag"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -17,6 +18,8 @@ import (
 	"github.com/edgespool/edgespool/test/link"
 	"github.com/edgespool/edgespool/test/servers"
 )
+
+var roundTrip = flag.Duration("round-trip", 600*time.Millisecond, "of the thin link")
 
 // A farDatabase stands in for InfluxDB, and notes what the link was used for.
 type farDatabase struct {
@@ -60,14 +63,14 @@ func (d *farDatabase) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // BenchmarkThinLink takes about five minutes, and little CPU. docs/performance.md has its figures.
 //
-// 200 Tasmota plugs with an hour's backlog go over 64 kbit/s with 600 ms of delay each way, cut for 5 s every minute.
+// 200 Tasmota plugs with an hour's backlog go over 64 kbit/s with a round trip of 600 ms, cut for 5 s every minute.
+// Their times are whole seconds, so a record may be up to a second less late than it seems.
 func BenchmarkThinLink(b *testing.B) {
 	const kilobytes, minutes = 8, 4
 	db := &farDatabase{seen: map[string]bool{}}
 	server := httptest.NewServer(db)
 	defer server.Close()
-	uplink, address := link.New(b, server.Listener.Addr().String()), servers.FreeAddr(b)
-	uplink.Cut()
+	uplink, address := link.NewThin(b, server.Listener.Addr().String(), *roundTrip/2, kilobytes*1000), servers.FreeAddr(b)
 	agent := agentproc.Start(b, "inputs: {own: {type: broker, listen: \""+address+"\"}}\nroutes: [{topic: \"tele/#\", format: tasmota}]\nsinks: {db: "+influxSink(uplink.Addr)+"}\n")
 	broker := simulate.Broker{URL: "tcp://" + address}
 	fleet, err := simulate.NewFleet("tasmota-sensor", 200, 5)
@@ -82,7 +85,7 @@ func BenchmarkThinLink(b *testing.B) {
 		b.Fatal(err)
 	}
 	time.Sleep(25 * time.Second) // The outage is a long one.
-	uplink.Slow(b, 600*time.Millisecond, kilobytes)
+	uplink.Restore()
 	agent.WaitStatus(b, "the link", func(s agentproc.Status) bool { return s.Sinks["db"].Delivered > 0 })
 
 	db.mu.Lock()
@@ -97,7 +100,7 @@ func BenchmarkThinLink(b *testing.B) {
 		time.Sleep(40 * time.Second)
 		uplink.Cut()
 		time.Sleep(5 * time.Second)
-		uplink.Slow(b, 600*time.Millisecond, kilobytes)
+		uplink.Restore()
 		time.Sleep(15 * time.Second)
 		db.mu.Lock()
 		if db.old < 68_000 { // The share has no meaning once the backlog is gone.
