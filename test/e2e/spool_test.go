@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/edgespool/edgespool/test/agentproc"
 	"github.com/edgespool/edgespool/test/link"
+	"github.com/edgespool/edgespool/test/servers"
 )
 
 const (
@@ -114,4 +116,53 @@ func TestSecondAgentOnASpoolRefusesAndHarmsNothing(t *testing.T) {
 		t.Errorf("the first agent was disturbed: %+v", status)
 	}
 	requireCounters(t, db, 0, 2)
+}
+
+func TestSpoolOfANewerVersionIsRefusedUnchanged(t *testing.T) {
+	t.Parallel()
+	agent := agentproc.Start(t, config(servers.FreeAddr(t), countersRoute, "out: {type: file, dir: out}"))
+	agent.Stop(t)
+	dir := filepath.Join(agent.Dir, "data", "spool")
+	marks, _ := filepath.Glob(filepath.Join(dir, "format-*"))
+	if len(marks) != 1 {
+		t.Fatalf("the spool has the marks %v", marks)
+	}
+	if err := os.Rename(marks[0], filepath.Join(dir, "format-999")); err != nil {
+		t.Fatal(err)
+	}
+	contents := func() map[string]string {
+		files := map[string]string{}
+		paths, _ := filepath.Glob(filepath.Join(dir, "*"))
+		for _, path := range paths {
+			data, _ := os.ReadFile(path)
+			files[path] = string(data)
+		}
+		return files
+	}
+	before := contents()
+	if result := agent.Try(t, "run"); result.Code != 1 || !strings.Contains(result.Stderr, "newer") {
+		t.Errorf("want status 1 and the cause, got %+v", result)
+	}
+	if !maps.Equal(before, contents()) {
+		t.Error("the spool has changed")
+	}
+}
+
+func TestTwoGatewaysWithOneConfigurationKeepTheirOwnSessions(t *testing.T) {
+	t.Parallel()
+	broker := startBroker(t)
+	text := config(broker.Addr, countersRoute, "out: {type: file, dir: out}")
+	gateways := []*agentproc.Agent{startAgent(t, text), startAgent(t, text)}
+	for _, gateway := range gateways {
+		gateway.Stop(t)
+	}
+	publishAt(t, broker.Addr, 0, 100, counter)
+	for _, gateway := range gateways {
+		gateway.Start(t)
+	}
+	for _, gateway := range gateways {
+		if input := gateway.WaitDrained(t, 100).Inputs["site"]; input.Events["connections_lost"]+input.Events["sessions_lost"] > 0 {
+			t.Errorf("a gateway was disturbed: %+v", input)
+		}
+	}
 }
