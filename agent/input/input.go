@@ -125,6 +125,8 @@ type Message struct {
 	// Urgent says that the sender may send nothing more until it has an answer. The message is
 	// committed at once, or refused with ErrBusy if commits are failing.
 	Urgent bool
+	// NeedsRoute makes it a fault, ErrUnrouted, if no route takes the message.
+	NeedsRoute bool
 	// Key is what a sender repeats when it tries again. A message is a repeat if this input stored one
 	// with the same key, topic and payload within KeyLife. The key commits with its message.
 	Key     string
@@ -134,6 +136,8 @@ type Message struct {
 var (
 	// ErrBusy says that the spool is full or failing. A message without WantsAck is counted as lost.
 	ErrBusy = errors.New("the spool takes nothing at present")
+	// ErrUnrouted is the one fault whose message is not kept.
+	ErrUnrouted = errors.New("no route takes the topic")
 	// ErrClosed says that the stream has ended or the agent is stopping.
 	ErrClosed = errors.New("the stream is closed")
 )

@@ -102,6 +102,9 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 			return errStillDead
 		}
 		defer func() {
+			if errors.Is(fault, input.ErrUnrouted) {
+				return
+			}
 			if fault != nil && !errors.Is(fault, format.ErrHeld) {
 				mark = ^mark
 			}
@@ -141,6 +144,9 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 	}
 	if !result.Routed {
 		port.count("unrouted", 1)
+		if m.NeedsRoute {
+			return input.ErrUnrouted
+		}
 	}
 	if result.Partial != nil {
 		s.bury(m, m.Payload, now, result.Partial, result.Records > 0)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/input/access"
 	"github.com/edgespool/edgespool/agent/input/listener"
 )
 
@@ -20,6 +21,8 @@ type login struct {
 	Terms     uint32 `json:"terms"`
 	ReusesIDs bool   `json:"reuses_ids,omitempty"`
 	heard     time.Time
+	// keys are those against which Terms were last checked.
+	keys *access.Keys
 }
 
 func (l *login) sender() listener.Sender {
@@ -47,12 +50,22 @@ func (ps *peers) restore() {
 	for _, key := range ps.l.Intake.Keys(loginPrefix) {
 		saved := &login{heard: time.Now()}
 		address, err := netip.ParseAddrPort(strings.TrimPrefix(key, loginPrefix))
-		if err != nil || json.Unmarshal(ps.l.Intake.Load(key), saved) != nil || saved.Terms != ps.l.Terms(saved.sender()) {
+		if err != nil || json.Unmarshal(ps.l.Intake.Load(key), saved) != nil || !ps.stillGranted(saved) {
 			ps.l.Intake.Store(key, nil)
 			continue
 		}
 		ps.logins[address], ps.byDevice[saved.Device] = saved, address
 	}
+}
+
+// stillGranted says whether a login has outlived every change of the configuration.
+func (ps *peers) stillGranted(l *login) bool {
+	keys := ps.l.Gate.Keys()
+	if l.keys != keys && l.Terms != ps.l.Terms(l.sender()) {
+		return false
+	}
+	l.keys = keys
+	return true
 }
 
 // find returns nil if max_clients others are being served.
@@ -105,7 +118,7 @@ func (ps *peers) sender(p *peer) (listener.Sender, bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	l := ps.logins[p.address]
-	if l == nil || time.Since(l.heard) > ps.l.Idle {
+	if l == nil || time.Since(l.heard) > ps.l.Idle || !ps.stillGranted(l) {
 		ps.drop(p.address)
 		return listener.Sender{}, false
 	}

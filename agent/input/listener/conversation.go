@@ -55,7 +55,7 @@ func (l *Listener) Converse(ctx context.Context, conn net.Conn, s Sender, topic 
 	c := &Conversation{
 		l: l, conn: conn, say: say, progress: make(chan struct{}, 1), ended: make(chan struct{}),
 		stream:  l.Intake.Open(input.StreamOptions{Window: window, Device: s.Device}),
-		message: input.Message{Topic: topic, Device: s.Device, WantsAck: true},
+		message: input.Message{Topic: topic, Device: s.Device, WantsAck: true, NeedsRoute: true},
 	}
 	go c.answerSynced(ctx)
 	return c
@@ -88,11 +88,8 @@ func (c *Conversation) offer() (listening bool, err error) {
 	c.sendsAhead = c.sendsAhead || len(c.owed) > 0
 	c.message.Urgent = listening && !c.sendsAhead
 	fault, err := c.stream.Submit(&c.message)
-	switch {
-	case fault != nil:
-		c.owed = append(c.owed, answer{undecodable(fault), true})
-	case err == nil:
-		c.owed = append(c.owed, answer{nil, true})
+	if err == nil {
+		c.owed = append(c.owed, answer{verdict(fault), true})
 	}
 	return listening, err
 }

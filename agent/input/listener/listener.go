@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/input"
@@ -20,6 +21,7 @@ type Listener struct {
 	Gate          access.Gate
 	Timeout, Idle time.Duration
 
+	filters atomic.Pointer[[]string]
 	// A device's topic is its id between these two.
 	beforeDevice, afterDevice string
 	memory                    *memory
@@ -29,13 +31,15 @@ type Listener struct {
 func New(o *Options, env input.Env) (*Listener, error) {
 	l := &Listener{Env: env, Options: o, Timeout: time.Duration(o.Timeout), Idle: time.Duration(o.IdleTimeout), memory: newMemory()}
 	l.beforeDevice, l.afterDevice, _ = strings.Cut(o.DeviceTopic, devicePlaceholder)
+	l.filters.Store(&env.Filters)
 	return l, o.setKeys(&l.Gate)
 }
 
 func (o *Options) setKeys(gate *access.Gate) error { return gate.Set(o.Accounts(), o.Devices, o.TLS) }
 
 // Renew implements input.Renewer for the inputs whose options embed Options.
-func (l *Listener) Renew(options input.Options, _ []string) error {
+func (l *Listener) Renew(options input.Options, filters []string) error {
+	l.filters.Store(&filters)
 	return options.(interface{ setKeys(*access.Gate) error }).setKeys(&l.Gate)
 }
 
@@ -63,7 +67,7 @@ func (l *Listener) Refused(from netip.AddrPort, r *Refusal) {
 func (l *Listener) Store(ctx context.Context, m *input.Message, body *Body) *Refusal {
 	stream := l.Intake.Open(input.StreamOptions{Window: 1})
 	defer stream.Close()
-	m.Urgent = m.WantsAck
+	m.Urgent, m.NeedsRoute = m.WantsAck, true
 	fault, err := stream.Submit(m)
 	if body != nil {
 		body.Release()
@@ -73,11 +77,8 @@ func (l *Listener) Store(ctx context.Context, m *input.Message, body *Body) *Ref
 		defer cancel()
 		_, err = stream.Synced(ctx, nil)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return ErrBusy
-	case fault != nil:
-		return undecodable(fault)
 	}
-	return nil
+	return verdict(fault)
 }

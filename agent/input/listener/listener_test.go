@@ -3,6 +3,7 @@ package listener
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/inputtest"
 	"github.com/edgespool/edgespool/agent/option"
@@ -159,6 +161,12 @@ func TestBodiesShareTheirMemoryAndAllFinish(t *testing.T) {
 		close(hold)
 		senders.Wait()
 	})
+}
+
+func TestAMessageThatIsHeldForLaterIsAYes(t *testing.T) {
+	if refusal := verdict(fmt.Errorf("no types yet: %w", format.ErrHeld)); refusal != nil {
+		t.Error(refusal)
+	}
 }
 
 func FuzzTopic(f *testing.F) {

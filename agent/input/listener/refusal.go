@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/input"
 )
 
 // RetryAfter is the number of seconds that a busy or throttled sender is asked to wait.
@@ -59,7 +62,13 @@ func AsRefusal(err error) *Refusal {
 	return Malformed("cannot read the message: %v", err)
 }
 
-// undecodable tells of a message that is on disk as a dead letter. The intake has counted and logged it.
-func undecodable(fault error) *Refusal {
+// verdict returns the answer to a message that the intake took, and has counted and logged.
+func verdict(fault error) *Refusal {
+	switch {
+	case fault == nil, errors.Is(fault, format.ErrHeld): // A held message is on disk, and is decoded later.
+		return nil
+	case errors.Is(fault, input.ErrUnrouted):
+		return &Refusal{Status: http.StatusNotFound, Text: fault.Error()}
+	}
 	return &Refusal{Status: http.StatusBadRequest, Text: "kept as a dead letter: " + fault.Error()}
 }

@@ -109,8 +109,7 @@ func (l *Listener) Home(s Sender) string {
 	return l.beforeDevice + s.Device + l.afterDevice
 }
 
-// Topic returns the topic for a path, if the sender may write to it and a route takes it. The intake
-// would ignore a message without a route, and its sender must not hear yes.
+// Topic returns the topic for a path, if the sender may write to it and a route takes it.
 func (l *Listener) Topic(s Sender, path string) (string, *Refusal) {
 	name := strings.Trim(path, "/")
 	if name == "" {
@@ -123,7 +122,7 @@ func (l *Listener) Topic(s Sender, path string) (string, *Refusal) {
 		return "", forbidden("device %q may write only to %q and below", s.Device, l.Home(s))
 	case l.listed(owner) && s.Account != owner:
 		return "", forbidden("only device %q may write to %q", owner, name)
-	case !slices.ContainsFunc(l.Filters, func(filter string) bool { return topic.Match(filter, name) }):
+	case !slices.ContainsFunc(*l.filters.Load(), func(filter string) bool { return topic.Match(filter, name) }):
 		return "", &Refusal{http.StatusNotFound, "refused_unrouted", fmt.Sprintf("no route takes the topic %q", name)}
 	}
 	return name, nil
