@@ -15,7 +15,7 @@ const (
 	// steadyRecords in a row must be off by the same quarter hours, give or take clockSlack.
 	steadyRecords = 3
 	clockSlack    = 90 * time.Second
-	quarterHour   = 15 * time.Minute
+	zoneStep      = 15 * time.Minute
 	// widestOffset is that between the two zones that are farthest apart.
 	widestOffset = 26 * time.Hour
 )
@@ -42,11 +42,11 @@ func (a *advice) rounded(field string) {
 
 // observeClock takes how far a time that named no zone is ahead of the receive time.
 func (a *advice) observeClock(s *series, ahead time.Duration) {
-	nearest := ahead.Round(quarterHour)
+	nearest := ahead.Round(zoneStep)
 	if (ahead-nearest).Abs() > clockSlack || nearest.Abs() > widestOffset {
 		nearest = 0
 	}
-	if quarters := int8(nearest / quarterHour); quarters != s.quarters {
+	if quarters := int8(nearest / zoneStep); quarters != s.quarters {
 		s.quarters, s.streak = quarters, 0
 	}
 	s.streak = min(s.streak+1, steadyRecords)

@@ -106,7 +106,7 @@ func (b *Builder) Finish(err error) Outcome {
 // shrink gives back what one outsized message took.
 func (b *Builder) shrink() {
 	const keep = 2 << 20
-	if b.draft.size()+b.spare.size()+cap(b.measurement)+cap(b.tags)+cap(b.digits) > keep {
+	if b.size()+b.spare.size()+cap(b.measurement)+cap(b.tags)+cap(b.digits) > keep {
 		b.draft, b.spare, b.measurement, b.tags = draft{}, draft{}, nil, nil
 		b.converted, b.fields, b.digits, b.series.key = nil, nil, nil, nil
 	}

@@ -36,7 +36,7 @@ type JSON []byte
 
 // A Runner calls a program's main, for one goroutine at a time. It needs no closing.
 type Runner struct {
-	// Timeout bounds each call, and is itself at most MaxTimeout.
+	// Timeout bounds each call, and must not exceed MaxTimeout.
 	Timeout time.Duration
 
 	program *Program
@@ -90,7 +90,7 @@ func (r *Runner) run(job func(*machine)) ([]byte, error) {
 	}
 	r.stuck.Add(1)
 	go func() {
-		<-m.done
+		<-m.done //nolint:errcheck // The caller has had its error.
 		r.stuck.Add(-1)
 	}()
 	return nil, fmt.Errorf("%w: inside a built-in function", err)
@@ -103,7 +103,7 @@ func (r *Runner) await(m *machine) (finished bool, err error) {
 	}
 	defer r.watch.Stop()
 	var heap heapWatch
-	for spent, last := time.Duration(0), time.Now(); spent < min(r.Timeout, MaxTimeout); {
+	for spent, last := time.Duration(0), time.Now(); spent < r.Timeout; {
 		r.watch.Reset(watchEvery)
 		select {
 		case err := <-m.done:

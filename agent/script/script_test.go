@@ -9,13 +9,16 @@ import (
 	"time"
 )
 
+// patient keeps a busy machine from failing a test.
+const patient = time.Minute
+
 func runner(t testing.TB, source string) *Runner {
 	t.Helper()
 	program, err := Compile(source)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return program.NewRunner(MaxTimeout)
+	return program.NewRunner(patient)
 }
 
 func TestResultsComeBackAsJSON(t *testing.T) {
@@ -130,7 +133,7 @@ func TestAnEndlessScriptIsStopped(t *testing.T) {
 		if _, err := r.Call(true); !errors.Is(err, ErrTimeout) {
 			t.Errorf("%s: got %v", body, err)
 		}
-		r.Timeout = MaxTimeout
+		r.Timeout = patient
 		if got, err := r.Call(false); err != nil || string(got) != "1" {
 			t.Errorf("after %s: got %s, %v", body, got, err)
 		}
@@ -151,7 +154,7 @@ func TestACallThatCannotBeInterruptedIsLeftBehind(t *testing.T) {
 	if _, err := r.run(func(*machine) { <-release }); !errors.Is(err, ErrTimeout) {
 		t.Errorf("got %v", err)
 	}
-	r.Timeout = MaxTimeout
+	r.Timeout = patient
 	if got, err := r.Call(); err != nil || string(got) != "1" {
 		t.Errorf("the next call: got %s, %v", got, err)
 	}

@@ -32,6 +32,11 @@ func (o *Options) Validate() (err error) {
 
 // Open implements format.Options.
 func (o *Options) Open(format.Env) (format.Decoder, error) {
+	if o.program == nil {
+		if err := o.Validate(); err != nil {
+			return nil, err
+		}
+	}
 	timeout := time.Duration(o.Timeout)
 	return &decoder{
 		runner: o.program.NewRunner(timeout), timeout: timeout, protocol: o.Protocol, scanner: jsonscan.Scanner{NonFinite: true},

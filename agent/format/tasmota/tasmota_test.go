@@ -21,7 +21,7 @@ func TestKeysBecomeSnakeCase(t *testing.T) {
 	for key, want := range map[string]string{
 		"UptimeSec": "uptime_sec", "SSId": "ssid", "BSSId": "bssid", "POWER1": "power1", "SI7021": "si7021", "DS18B20-1": "ds18b20_1",
 		"PM2.5": "pm2_5", "HSBColor": "hsb_color", "AccelXAxis": "accel_x_axis", "eCO2": "e_co2", "0xF75D": "0xf75d", "0xaB": "0xab",
-		"0006/4001": "0006_4001", "Total_in": "total_in", " -Zähler- ": "zähler", "--": "",
+		"0006/4001": "0006_4001", "Total_in": "total_in", "- Zähler -": "zähler", "--": "",
 	} {
 		if got := string(appendKey(nil, []byte(key))); got != want {
 			t.Errorf("%q gave %q, want %q", key, got, want)
