@@ -10,6 +10,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/queue"
+	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/sink"
 	"github.com/edgespool/edgespool/spool"
 )
@@ -226,6 +227,22 @@ func TestNoticesThatPileUpGoAsOne(t *testing.T) {
 		r.pass(time.Minute)
 		if r.expect(delivered(15), func(c cell) bool { return c.time > 7 }); r.db.writes != 3 {
 			t.Errorf("%d writes, want 3", r.db.writes)
+		}
+	})
+}
+
+func TestTheNoticesOfAnOutageGoAsOneWithoutTheirSamples(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.db.traits = sink.Traits{BatchPoints: 5000, Notices: true, ChangesOnly: true, Pause: 10 * time.Second}
+		r.db.judge = func([]row) sink.Result { return sink.Result{Err: errDown} }
+		r.start()
+		r.addTo(queue.Alarms, 2000)
+		r.addTo(queue.Alarms, 50, func(r *row) { r.Measurement, r.Tags["alarm_state"] = record.AlarmMeasurement, record.Sampled })
+		r.pass(time.Minute)
+		r.db.with(func() { r.db.judge, r.db.writes = nil, 0 })
+		r.pass(time.Minute)
+		if r.expect(delivered(2000), func(c cell) bool { return c.time <= 2000 }); r.db.writes != 1 {
+			t.Errorf("%d writes, want 1", r.db.writes)
 		}
 	})
 }
