@@ -32,6 +32,7 @@ var sections = []section{
 	{"rules", "matrix", rules},
 	{"commands", "matrix", commands},
 	{"memory", "matrix", memory},
+	{"wear", "long", wear},
 }
 
 // A bench is one run of the program.

@@ -37,26 +37,15 @@ func rules(b *bench) {
 		{"1,000, each for one point of every rack", rangeRules(ownPoint)},
 		{"1,000, each for every point", rangeRules(func(int) string { return `tags: {device: "rack-*"}, field: "*"` })},
 	}
-	b.within("rules", func(s *scope) {
-		var cases []*steadyCase
-		for _, set := range sets {
-			c := &steadyCase{who: edgespool, work: wide, perSecond: 15}
-			c.rig, c.messages = s.start(setup{work: wide, config: set.config}), wide.take(s, int((b.warmUp+b.period).Seconds()+1)*c.perSecond)
-			cases = append(cases, c)
-		}
-		s.pace(cases, b.warmUp)
-		for _, c := range cases {
-			c.mark()
-		}
-		s.pace(cases, b.period)
-		for _, c := range cases {
-			c.mark()
-		}
+	var cases []*steadyCase
+	for _, set := range sets {
+		cases = append(cases, &steadyCase{who: edgespool, work: wide, perSecond: 15, config: set.config})
+	}
+	b.sideBySide("rules", cases, b.warmUp, b.period, func(cases []*steadyCase) {
 		t := newTable("Range rules at 15,000 points/s", "Rules", "Peak MiB", "% of a core", "CPU added, %")
 		for i, c := range cases {
-			c.rig.awaitDelivered()
 			added := 100 * (c.cpu.Seconds()/cases[0].cpu.Seconds() - 1)
-			t.add(sets[i].name, c.rig.peak(), 100*c.cpu.Seconds()/b.period.Seconds(), fmt.Sprintf("%.1f", added))
+			t.add(sets[i].name, c.rig.peak(), c.share(), fmt.Sprintf("%.1f", added))
 			if i > 0 {
 				b.atMost("CPU added by rules, %: "+sets[i].name, max(added, 0), rulesCostTarget)
 			}

@@ -22,6 +22,7 @@ type steadyCase struct {
 	perSecond int
 	via       string
 	input     inputKind
+	config    string
 	// promised says that the target for flash writes applies.
 	promised bool
 
@@ -30,9 +31,8 @@ type steadyCase struct {
 	messages []simulate.Message
 	sent     []time.Time
 
-	cpu               time.Duration
+	period, cpu       time.Duration
 	written, received int64
-	share             float64
 }
 
 func (c *steadyCase) load() string {
@@ -60,30 +60,56 @@ func steadyCases(b *bench) (cases []*steadyCase) {
 	})
 }
 
-// steady runs its cases side by side, each with a broker, a database and a volume of its own.
+// steady runs the cases for as long as memory, CPU time and delay need.
 func steady(b *bench) {
-	cases := steadyCases(b)
-	b.within("steady", func(s *scope) {
-		var noVolume error
+	b.sideBySide("steady", steadyCases(b), b.warmUp, b.period, func(cases []*steadyCase) { reportSteady(b, cases) })
+}
+
+// wear runs them until the spools have been through some files, and then measures over several more.
+// Flash writes vary with a file's age. They do not depend on the machine's load, so this can run beside other work.
+func wear(b *bench) {
+	const warmUp, period = 280 * time.Second, 240 * time.Second
+	cases := slices.DeleteFunc(steadyCases(b), func(c *steadyCase) bool { return c.who == telegrafMemory })
+	b.sideBySide("wear", cases, warmUp, period, func(cases []*steadyCase) {
+		t := newTable("Flash wear", "Load", "Subject", "Input", "Flash GB a day", "Peak MiB")
 		for _, c := range cases {
-			u := setup{work: c.work, input: c.input, buffer: c.who.buffer}
+			t.add(c.load(), c.who.name, c.via, c.flash(), c.rig.peak())
+			if c.promised && c.volume != nil {
+				b.atMost(fmt.Sprintf("Flash GB a day: %s, %s", c.load(), c.via), c.perDay(c.written), min(float64(c.perSecond), 1)*flashTarget)
+			}
+		}
+		t.print()
+	})
+}
+
+// sideBySide gives each case a broker, a database and a volume of its own.
+func (b *bench) sideBySide(name string, cases []*steadyCase, warmUp, period time.Duration, report func([]*steadyCase)) {
+	b.within(name, func(s *scope) {
+		var noVolume error
+		made := map[string][]simulate.Message{}
+		for _, c := range cases {
+			u := setup{work: c.work, input: c.input, buffer: c.who.buffer, config: c.config}
 			if c.volume, noVolume = s.mountVolume(); noVolume == nil {
 				u.dir = c.volume.mountPoint
 			}
-			c.rig, c.messages = s.start(u), c.work.take(s, int((b.warmUp+b.period).Seconds()+1)*c.perSecond)
+			if made[c.load()] == nil {
+				made[c.load()] = c.work.take(s, int((warmUp+period).Seconds()+2)*c.perSecond)
+			}
+			c.rig, c.messages, c.period = s.start(u), made[c.load()], period
 		}
 		if noVolume != nil {
 			fmt.Printf("\nFlash writes are not measured, as that needs a loop device: %v\n", noVolume)
 		}
-		s.pace(cases, b.warmUp)
-		for _, c := range cases {
-			c.mark()
+		for _, phase := range []time.Duration{warmUp, period} {
+			s.pace(cases, phase)
+			for _, c := range cases {
+				c.mark()
+			}
 		}
-		s.pace(cases, b.period)
 		for _, c := range cases {
-			c.mark()
+			c.rig.awaitDelivered()
 		}
-		reportSteady(b, cases)
+		report(cases)
 	})
 }
 
@@ -122,24 +148,28 @@ func (c *steadyCase) delay() float64 {
 	return delays.quantile(0.99)
 }
 
+// share returns the per cent of a core.
+func (c *steadyCase) share() float64 { return 100 * c.cpu.Seconds() / c.period.Seconds() }
+
+// perDay turns the bytes of the period into GB a day.
+func (c *steadyCase) perDay(bytes int64) float64 { return float64(bytes) / 1e9 * 24 / c.period.Hours() }
+
+func (c *steadyCase) flash() string {
+	if c.volume == nil {
+		return "not measured"
+	}
+	return figure(c.perDay(c.written))
+}
+
 func reportSteady(b *bench, cases []*steadyCase) {
-	t := newTable("Steady load", "Load", "Subject", "Input", "Peak MiB", "% of a core", "p99 delay, s", "Flash GB a day", "Uplink GB a day")
-	perDay := func(bytes int64) float64 { return float64(bytes) / 1e9 * 24 / b.period.Hours() }
+	t := newTable("Steady load", "Load", "Subject", "Input", "Peak MiB", "% of a core", "p99 delay, s", "Uplink GB a day", "Flash GB a day, in a new spool")
 	var ours *steadyCase
 	for _, c := range cases {
-		c.rig.awaitDelivered()
-		c.share = 100 * c.cpu.Seconds() / b.period.Seconds()
-		var delay, flash any = "", "not measured"
+		var delay any = ""
 		if c.perSecond > 0 {
 			delay = c.delay()
 		}
-		if c.volume != nil {
-			flash = perDay(c.written)
-			if c.promised {
-				b.atMost(fmt.Sprintf("Flash GB a day: %s, %s", c.load(), c.via), perDay(c.written), min(float64(c.perSecond), 1)*flashTarget)
-			}
-		}
-		t.add(c.load(), c.who.name, c.via, c.rig.peak(), c.share, delay, flash, perDay(c.received))
+		t.add(c.load(), c.who.name, c.via, c.rig.peak(), c.share(), delay, c.perDay(c.received), c.flash())
 
 		switch {
 		case c.work.name != wide.name || c.perSecond == 0:
@@ -148,8 +178,9 @@ func reportSteady(b *bench, cases []*steadyCase) {
 			b.atMost("Peak MiB at 15,000 points/s", c.rig.peak(), steadyPeakTarget)
 			b.atMost("p99 delay at 15,000 points/s, s", c.delay(), steadyDelayTarget)
 		case c.who == telegrafMemory && ours != nil:
-			b.atMost("CPU at 15,000 points/s, times Telegraf's", ours.share/c.share, steadyShareTarget)
+			b.atMost("CPU at 15,000 points/s, times Telegraf's", ours.share()/c.share(), steadyShareTarget)
 		}
 	}
 	t.print()
+	fmt.Println("\nThe target for flash writes is judged by `-sections wear`, which takes nine minutes.")
 }
