@@ -11,6 +11,9 @@ type Stats struct {
 	Bytes, Spare int64
 	// Usable is the Cap less the reserve.
 	Cap, Usable int64
+	// RecordSize is what a record takes of the disk once it is repacked. It is 0 until some are, and while
+	// repacking does not keep up.
+	RecordSize float64
 	// Full says that the last ordinary change was refused for lack of room.
 	Full bool
 	// Err says why the last commit failed.
@@ -43,10 +46,24 @@ func (s *Spool) Stats() Stats {
 		Commits: s.commits, SyncTime: s.syncTime, Readers: map[string]ReaderStats{}, Damage: slices.Clone(s.damage),
 	}
 	stats.Spare = stats.Bytes
+	var heads, packedBytes, packedRecords int64
 	for _, seg := range s.segments {
-		if seg == s.newest || s.needed(seg, anyReader) {
-			stats.Spare -= seg.size
+		if seg != s.newest && !s.needed(seg, anyReader) {
+			continue
 		}
+		if stats.Spare -= seg.size; !seg.Packed {
+			heads++
+		} else if len(seg.Spans) > 0 && seg.Spans[0].Queue != DeadLetters {
+			packedBytes += seg.size
+			for _, sp := range seg.Spans {
+				packedRecords += int64(sp.Count())
+			}
+		}
+	}
+	// So many heads may be waiting to be old enough; a few records are mostly the overhead of their file.
+	const usualHeads, fewRecords = 8, 500
+	if heads <= usualHeads && packedRecords > fewRecords {
+		stats.RecordSize = float64(packedBytes) / float64(packedRecords)
 	}
 	for name, p := range s.readers {
 		var bytes float64

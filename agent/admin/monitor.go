@@ -132,8 +132,21 @@ func (m *Monitor) addTrends(s *Status, now time.Time) {
 	}
 	// The calm before an outage says nothing about how fast it fills the spool.
 	if then, seconds, ok = m.before(now, min(outage, trendSpan)); ok && outage > 0 {
-		s.Spool.FullSeconds = estimate(float64(s.Spool.Usable-s.Spool.Used()), float64(s.Spool.Used()-then.used)/seconds)
+		s.Spool.FullSeconds = estimate(float64(s.Spool.Usable-s.Spool.Used()), then.growth(s)/seconds)
 	}
+}
+
+// growth counts the bytes that have come to stay. The files themselves grow several times as fast, and shrink
+// again with each repacking.
+func (then *sample) growth(s *Status) float64 {
+	if s.Spool.RecordBytes == 0 {
+		return float64(s.Spool.Used() - then.used)
+	}
+	var records float64
+	for _, was := range then.sinks {
+		records = max(records, float64(s.Sinks[was.name].Waiting)-float64(was.waiting))
+	}
+	return records * s.Spool.RecordBytes
 }
 
 func (m *Monitor) timeToDrain(name string, sink *SinkStatus, now time.Time) *float64 {

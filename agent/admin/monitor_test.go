@@ -16,6 +16,7 @@ import (
 type story struct {
 	*Monitor
 	now, since                   time.Time
+	recordBytes                  float64
 	state                        string
 	received, delivered, dropped uint64
 }
@@ -28,7 +29,7 @@ func (s *story) status() *Status {
 		Sinks: map[string]SinkStatus{"db": {
 			State: s.state, Since: s.since, Delivered: s.delivered, Dropped: s.dropped, Waiting: waiting, BacklogAgeSeconds: float64(waiting / 100), Late: waiting > 6000,
 		}},
-		Spool: SpoolStatus{Bytes: int64(100 * waiting), Usable: 1e9},
+		Spool: SpoolStatus{Bytes: int64(100 * waiting), Usable: 1e9, RecordBytes: s.recordBytes},
 	}
 }
 
@@ -83,6 +84,13 @@ func TestRatesAndEstimatesFollowAnOutage(t *testing.T) {
 	}
 	if over := s.play(2*time.Hour, up, 1100); over.Health != Healthy {
 		t.Errorf("%+v", over)
+	}
+}
+
+func TestTheTimeUntilFullGoesByTheSizeOfRepackedRecords(t *testing.T) {
+	s := &story{Monitor: NewMonitor(), now: time.Now(), recordBytes: 10}
+	if left := orNone(s.play(100*time.Second, "down", 0).Spool.FullSeconds); left != 999_001 {
+		t.Errorf("%v seconds are left", left)
 	}
 }
 

@@ -50,6 +50,8 @@ func (a *api) briefDevices(request briefRequest) (briefPage, error) {
 	answer := briefPage{Matching: listed.Matching, Devices: []briefDevice{}}
 	for _, d := range listed.Devices {
 		room, more := briefValues, 0
+		// The series with the most numbers usually has the readings, and the others housekeeping.
+		slices.SortStableFunc(d.Latest, func(a, b presence.Series) int { return numbers(b) - numbers(a) })
 		for i := range d.Latest {
 			values := d.Latest[i].Values
 			if d.Name != request.Open {
@@ -69,4 +71,13 @@ func (a *api) briefDevices(request briefRequest) (briefPage, error) {
 		answer.Devices = append(answer.Devices, briefDevice{d, more})
 	}
 	return answer, err
+}
+
+func numbers(series presence.Series) (n int) {
+	for _, v := range series.Values {
+		if first := v.Value[0]; first == '-' || first >= '0' && first <= '9' {
+			n++
+		}
+	}
+	return n
 }

@@ -17,6 +17,8 @@ import (
 const (
 	// A spool is a problem from nearlyFull of its room on, or when it will be full within soonFull.
 	nearlyFull, soonFull = 0.8, 12 * time.Hour
+	// Until a backlog has been repacked, or takes wellBegun of the room, its estimate is far too short.
+	wellBegun = 0.2
 	// Damage is a problem for recentDamage, and after that a hint.
 	recentDamage = 24 * time.Hour
 )
@@ -55,7 +57,7 @@ func (s *Status) judge(now time.Time) {
 		if sp.FullSeconds != nil {
 			left = "; at this rate it is full in " + Roughly(Seconds(*sp.FullSeconds))
 		}
-		if share >= nearlyFull || sp.FullSeconds != nil && Seconds(*sp.FullSeconds) < soonFull {
+		if share >= nearlyFull || sp.FullSeconds != nil && Seconds(*sp.FullSeconds) < soonFull && (sp.RecordBytes > 0 || share >= wellBegun) {
 			add(record.Warning, "The spool is filling up", "the backlog takes %.0f%% of the spool%s", 100*min(share, 1), left)
 		}
 	}

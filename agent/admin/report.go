@@ -129,6 +129,9 @@ type SpoolStatus struct {
 	Full   bool  `json:"full"`
 	// FullSeconds is set while a backlog grows.
 	FullSeconds *float64 `json:"full_seconds,omitempty"`
+	// RecordBytes is what a record of a backlog takes once it is repacked. While that is unknown, and 0,
+	// FullSeconds is the least time that is left.
+	RecordBytes float64 `json:"record_bytes"`
 	// Commits and the time that they took are those of this run.
 	Commits       uint64  `json:"commits"`
 	CommitSeconds float64 `json:"commit_seconds"`

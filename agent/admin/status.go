@@ -70,7 +70,7 @@ func (a *api) counts() Status {
 	a.addSinks(&s, &stats)
 	s.Spool = SpoolStatus{
 		Dir: string(a.Config.Spool.Dir), Bytes: stats.Bytes, Spare: stats.Spare, Cap: stats.Cap, Usable: stats.Usable, Full: stats.Full,
-		Commits: stats.Commits, CommitSeconds: stats.SyncTime.Seconds(), Damage: append([]spool.Damage{}, stats.Damage...),
+		RecordBytes: stats.RecordSize, Commits: stats.Commits, CommitSeconds: stats.SyncTime.Seconds(), Damage: append([]spool.Damage{}, stats.Damage...),
 	}
 	if stats.Err != nil {
 		s.Spool.Error = stats.Err.Error()

@@ -55,10 +55,13 @@ func printStatus(to io.Writer, s *admin.Status, now time.Time, colours palette) 
 	if s.Spool.Cap > 0 {
 		used += fmt.Sprintf(" of %s (%d%%)", byteSize(s.Spool.Cap), 100*s.Spool.Bytes/s.Spool.Cap)
 	}
+	left := ""
 	if s.Spool.FullSeconds != nil {
-		used += ", full in " + roughly(admin.Seconds(*s.Spool.FullSeconds)) + ","
+		if left = "; full in " + roughly(admin.Seconds(*s.Spool.FullSeconds)); s.Spool.RecordBytes == 0 {
+			left += " at the earliest"
+		}
 	}
-	fmt.Fprintf(out, "\nSpool: %s in %s\n", used, printable(s.Spool.Dir))
+	fmt.Fprintf(out, "\nSpool: %s in %s%s\n", used, printable(s.Spool.Dir), left)
 	if fmt.Fprintf(out, "Dead letters: %s waiting", grouped(s.DeadLetters.Waiting)); s.DeadLetters.Waiting > 0 {
 		fmt.Fprint(out, "; see: edgespool dlq list")
 	}

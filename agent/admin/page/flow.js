@@ -44,9 +44,17 @@ function sinkLane([name, sink]) {
   }));
 }
 
-function spoolCard({spool, rates}) {
+function outlook({spool, sinks}) {
+  if (spool.error) return 'Failing';
+  if (spool.full) return 'Full';
+  if (spool.full_seconds) return spool.record_bytes ? `Full in about ${span(spool.full_seconds)}` : `Room for over ${span(spool.full_seconds)}`;
+  return Object.values(sinks).some(sink => sink.waiting > 0 && sink.state !== 'up') ? 'Holding a backlog' : 'Not filling up';
+}
+
+function spoolCard(s) {
+  const {spool, rates} = s;
   const used = spool.bytes - spool.spare, percent = Math.min(100 * used / Math.max(spool.usable, 1), 100);
-  const level = spool.full || spool.error ? 'critical' : percent >= 80 || spool.full_seconds < 12 * 3600 ? 'warning' : 'ok';
+  const level = spool.full || spool.error ? 'critical' : percent >= 80 ? 'warning' : 'ok';
   const ring = {cx: 50, cy: 50, r: 44, pathLength: 100};
   return h(`div.card.spool.${level}`,
     h('div.gauge',
@@ -56,7 +64,7 @@ function spoolCard({spool, rates}) {
       h('h3', {title: spool.dir}, 'Spool'),
       h('p', `${bytes(used)} of ${bytes(spool.usable)}`),
       h('p.faint', `${rate(rates.points)} values/s`),
-      h('p.said', spool.error ? 'Failing' : spool.full ? 'Full' : spool.full_seconds ? `Full in about ${span(spool.full_seconds)}` : 'Not filling up')));
+      h('p.said', outlook(s))));
 }
 
 export function showFlow(s) {
