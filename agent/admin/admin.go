@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/edgespool/edgespool/agent/clock"
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
@@ -39,8 +41,12 @@ type Agent struct {
 	Monitor *Monitor
 }
 
-// stopGrace lets a request finish its page.
-const stopGrace = 700 * time.Millisecond
+const (
+	// stopGrace lets a request finish its page.
+	stopGrace = 700 * time.Millisecond
+	// maxConnections to a listener leave the spool and the inputs their file descriptors and memory.
+	maxConnections = 256
+)
 
 // Start serves the API of a running agent on the control channel and on admin.listen. Only a fault of the
 // configuration is an error: collecting matters more than being watched. stop returns within a second.
@@ -61,7 +67,7 @@ func Start(a Agent) (stop func(), err error) {
 		} else {
 			served.page = pageURL(listener.Addr().String(), tlsConfig != nil)
 			g := gate{token: string(settings.Token), loopback: IsLoopback(listener.Addr().String()), passes: &a.Monitor.passes}
-			if tlsConfig != nil {
+			if listener = netutil.LimitListener(listener, maxConnections); tlsConfig != nil {
 				listener = tls.NewListener(listener, tlsConfig)
 			}
 			a.Log.Info("serving the status page", "url", served.page)
@@ -74,7 +80,9 @@ func Start(a Agent) (stop func(), err error) {
 		c := control{Address: listener.Addr().String(), Token: rand.Text(), Proof: rand.Text()}
 		withdraw := c.publish(ctx, string(a.Config.Spool.Dir), a.Log)
 		running.Go(withdraw)
-		running.Go(func() { serve(ctx, listener, c.guard(answerPing(served.handler(everything), a.Intake)), a.Log) })
+		running.Go(func() {
+			serve(ctx, netutil.LimitListener(listener, maxConnections), c.guard(answerPing(served.handler(everything), a.Intake)), a.Log)
+		})
 	}
 	running.Go(func() { served.watch(ctx) })
 	if settings.RecordEvery > 0 {
@@ -91,10 +99,14 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler, log
 		Handler: handler, MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- server.Serve(listener) }()
+	var err error
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		err = server.Serve(listener)
+	}()
 	select {
-	case err := <-ended:
+	case <-ended:
 		log.Error("an admin listener failed", "address", listener.Addr(), "error", err)
 	case <-ctx.Done():
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)

@@ -16,6 +16,7 @@ import (
 	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/route"
@@ -65,6 +66,15 @@ func Examine(ctx context.Context, p *Patient) []Finding {
 	}
 	for _, in := range p.Config.Inputs {
 		begin("input "+in.Name, in.Options, func(ctx context.Context, v *visit) { p.checkInput(ctx, v, in) })
+	}
+	for _, r := range p.Config.Routes {
+		if checker, ok := r.Decoder.(format.Checker); ok {
+			begin("route "+r.Topic, r.Decoder, func(ctx context.Context, v *visit) {
+				if proved, err := checker.Check(ctx); proved != "" || err != nil {
+					v.conclude(proved, err)
+				}
+			})
+		}
 	}
 	for _, s := range p.Config.Sinks {
 		begin("sink "+s.Name, s.Options, func(ctx context.Context, v *visit) { p.checkSink(ctx, v, s) })
@@ -208,7 +218,7 @@ func (p *Patient) checkAdmin(v *visit) {
 	}
 }
 
-// settings yields the keys of a pointer to options, with their values.
+// settings yields the keys of a pointer to options, and of its optional sections, with their values.
 func settings(options any) iter.Seq2[string, reflect.Value] {
 	return func(yield func(string, reflect.Value) bool) {
 		if options == nil {
@@ -216,8 +226,16 @@ func settings(options any) iter.Seq2[string, reflect.Value] {
 		}
 		all := reflect.ValueOf(options).Elem()
 		for _, key := range config.Keys(all.Type()) {
-			if !yield(key.Name, key.In(all)) {
+			value := key.In(all)
+			if !yield(key.Name, value) {
 				return
+			}
+			if value.Kind() == reflect.Pointer && !value.IsNil() && key.Nested() != nil {
+				for name, nested := range settings(value.Interface()) {
+					if !yield(name, nested) {
+						return
+					}
+				}
 			}
 		}
 	}

@@ -160,7 +160,7 @@ func FuzzBundle(f *testing.F) {
 
 func TestNoCellStartsAFormula(t *testing.T) {
 	for text, want := range map[string]string{
-		"=1": `"'=1"`, " @x": `" '@x"`, "a;-1": `"a;'-1"`, "\t+1": "\"\t'+1\"", `"=1`: `"""'=1"`, "'a": `"''a"`, "a=1": `"a=1"`,
+		"=1": `"'=1"`, "  @x": `"  '@x"`, "a;-1": `"a;'-1"`, "\t+1": "\"\t'+1\"", `"=1`: `"""'=1"`, "'a": `"''a"`, "a=1": `"a=1"`,
 	} {
 		if got := string(appendCell(nil, text)); got != want {
 			t.Errorf("%q gives %s, want %s", text, got, want)

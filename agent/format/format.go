@@ -6,6 +6,7 @@ package format
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"log/slog"
 	"time"
@@ -146,4 +147,10 @@ func Excerpt[T string | []byte](text T) string {
 		return string(bytes.ToValidUTF8([]byte(text[:most]), nil)) + "..."
 	}
 	return string(text)
+}
+
+// A Checker is the Options of a format that may depend on a server, for `doctor`.
+type Checker interface {
+	// Check says in a few words what it has proved, or nothing if these options name no server.
+	Check(ctx context.Context) (proved string, err error)
 }

@@ -3,7 +3,9 @@ package operator_test
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -18,7 +20,7 @@ var requests = map[string]map[string]string{
 		"/api/dlq/list": "{}", "/api/dlq/show": "{}", "/api/try": "{}",
 	},
 	"replay": {"/api/dlq/replay": "{}"},
-	"own":    {"/api/dlq/purge": "{}", "/api/link": "{}", "/api/spool/export": "{}", "/api/spool/verify": "{}", "/api/spool/import": "{}"},
+	"own":    {"/api/dlq/purge": "{}", "/api/link": "{}", "/api/spool/hand-out": "{}", "/api/spool/mark": "{}", "/api/spool/export": "{}", "/api/spool/verify": "{}", "/api/spool/import": "{}"},
 }
 
 // may requires that a caller can make the requests of these kinds, and no others.
@@ -53,6 +55,10 @@ func TestOnLoopbackLocalUsersReadAndOtherSitesGetNothing(t *testing.T) {
 	_, text := s.ask("/api/unlock", fmt.Sprintf(`{"ticket":%q}`, ticket))
 	key := decode[struct{ Key string }](t, text).Key
 	may(t, client, base, "the link's holder", "public read replay", "Authorization", "Bearer "+key)
+	s.expect(0, "reload")
+	until(t, "the listener is back", func() bool { return strings.Contains(s.Log(), "reloaded") })
+	client.CloseIdleConnections()
+	may(t, client, base, "the link's holder after a reload", "public read replay", "Authorization", "Bearer "+key)
 	for _, spent := range []string{ticket, ""} {
 		if status, text := s.ask("/api/unlock", fmt.Sprintf(`{"ticket":%q}`, spent)); status != http.StatusBadRequest {
 			t.Errorf("the ticket %q gets %d %s", spent, status, text)
@@ -62,7 +68,11 @@ func TestOnLoopbackLocalUsersReadAndOtherSitesGetNothing(t *testing.T) {
 		t.Errorf("a secret is in %s", seen)
 	}
 
-	control := decode[struct{ Address string }](t, read(t, filepath.Join(s.Dir, "data", "spool", "control")))
+	file := filepath.Join(s.Dir, "data", "spool", "control")
+	if info, err := os.Stat(file); err != nil || runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+		t.Errorf("other users may read the commands' token: %v, %v", info, err)
+	}
+	control := decode[struct{ Address string }](t, read(t, file))
 	may(t, client, "http://"+control.Address, "a local user on the commands' port", "")
 	may(t, client, "http://"+control.Address, "the link's holder on the commands' port", "", "Authorization", "Bearer "+key)
 }

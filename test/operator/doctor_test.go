@@ -95,12 +95,17 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 		kind, name, _ := strings.Cut(subject, " ")
 		sections[kind] += fmt.Sprintf("  %s: %s\n", name, c[0])
 	}
-	s.Configure(t, fmt.Sprintf("inputs:\n%sroutes: [%s]\nsinks:\n%s", sections["input"], jsonRoute, sections["sink"]))
+	redis, routes := servers.StartRedis(t, servers.RedisOptions{Password: "right-secret"}), jsonRoute
+	for _, word := range []string{"right", "wrong"} {
+		routes += fmt.Sprintf(`, {topic: %s/+, format: edgebox, redis: {url: %q, password: %[1]s-secret}}`, word, redis.URL)
+	}
+	s.Configure(t, fmt.Sprintf("inputs:\n%sroutes: [%s]\nsinks:\n%s", sections["input"], routes, sections["sink"]))
 
 	said := s.diagnose(1, "--timeout 2m")
 	for subject, c := range cases {
 		contains(t, subject, said[subject], c[1:]...)
 	}
+	contains(t, "Redis", said["route right/+"]+said["route wrong/+"], "lets the account read", "-> check username and password")
 	contains(t, "the agent", said["agent"], "warning: it is not running")
 	contains(t, "the disk", said["disk"], "can be written")
 	contains(t, "the clock", said["clock"], "ok")

@@ -179,9 +179,9 @@ func ask(t *testing.T, client *http.Client, url, body string, headers ...string)
 	return response.StatusCode, string(all)
 }
 
-func (s *site) ask(path, body string, headers ...string) (status int, text string) {
+func (s *site) ask(path, body string) (status int, text string) {
 	s.t.Helper()
-	return ask(s.t, http.DefaultClient, "http://"+s.admin+path, body, headers...)
+	return ask(s.t, http.DefaultClient, "http://"+s.admin+path, body)
 }
 
 func (s *site) get(path string) string {

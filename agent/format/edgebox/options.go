@@ -1,7 +1,9 @@
 package edgebox
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
@@ -49,6 +51,23 @@ func (o *Options) Validate() error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// Check implements format.Checker, by reading the lists of a site that does not exist.
+func (o *Options) Check(ctx context.Context) (string, error) {
+	if o.Redis == nil {
+		return "", nil
+	}
+	source, err := newSource(o.Redis)
+	if err != nil {
+		return "", err
+	}
+	server := source.connect()
+	defer server.Close()
+	if _, err := server.read(ctx, "edgespool-doctor"); err != nil {
+		return "", fmt.Errorf("cannot read from Redis at %s: %w", source.name, err)
+	}
+	return "Redis at " + source.name + " lets the account read", nil
 }
 
 // Open implements format.Options.
