@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 	"unsafe"
@@ -25,9 +24,13 @@ const (
 	accountSID = "S-1-5-80-1550693030-1147934927-94717866-2546013390-3280461971"
 )
 
-func configDir() string {
-	return filepath.Join(cmp.Or(os.Getenv("ProgramData"), `C:\ProgramData`), name)
+// knownFolder asks Windows, since a service's environment need not be that of whoever installed it.
+func knownFolder(id *windows.KNOWNFOLDERID, usual string) string {
+	path, _ := windows.KnownFolderPath(id, windows.KF_FLAG_DONT_VERIFY)
+	return filepath.Join(cmp.Or(path, usual), name)
 }
+
+func configDir() string { return knownFolder(windows.FOLDERID_ProgramData, `C:\ProgramData`) }
 
 func logDir() string { return filepath.Join(configDir(), "logs") }
 
@@ -38,7 +41,7 @@ func DataDir() string { return filepath.Join(configDir(), "data") }
 func LogHint() string { return LogFile() + " and the Application event log" }
 
 func programFor(string) string {
-	return filepath.Join(cmp.Or(os.Getenv("ProgramFiles"), `C:\Program Files`), name, name+".exe")
+	return filepath.Join(knownFolder(windows.FOLDERID_ProgramFiles, `C:\Program Files`), name+".exe")
 }
 
 func describe(settings *kardianos.Config) error {

@@ -112,10 +112,13 @@ func newWine(t *testing.T) wine {
 		cmd.Env = w.command().Env
 		return cmd
 	}
-	// The server of this prefix alone. Kept running, it keeps the services running too.
-	must(t, server("-p").Run())
-	t.Cleanup(func() { _, _ = server("-k").Run(), server("-w").Run() })
+	stop := func() { _, _ = server("-k").Run(), server("-w").Run() } // That of this prefix alone.
+	t.Cleanup(stop)
 	must(t, w.command("wineboot", "--init").Run())
+	// The first boot leaves two service managers. The second stays up, and so do its services.
+	stop()
+	must(t, server("-p").Run())
+	must(t, w.command("cmd", "/c", "exit").Run())
 	dll := filepath.Join(w.prefix, "drive_c", "windows", "system32", "bcryptprimitives.dll")
 	if _, err := os.Stat(dll); err != nil {
 		compile := exec.Command("x86_64-w64-mingw32-gcc", "-shared", "-o", dll, "-x", "c", "-", "-ladvapi32")
