@@ -85,8 +85,8 @@ func TestWindowsService(t *testing.T) {
 			t.Fatalf("the service is not among %s", tasks)
 		}
 		run(t, wine.command("taskkill", "/f", "/pid", id[1]))
-		// Wine accepts the setting for a restart, and does not act on it.
-		await(t, "a new start", func() error { _, err := try(e("service", "start")); return err })
+		// Wine never notices that a service has died, but does start it at the next boot.
+		wine.reboot(t)
 	})
 	run(t, e("service", "install")) // An upgrade.
 	run(t, e("service", "status"))
@@ -107,18 +107,9 @@ __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE to, SIZE_T size) { return Sy
 
 func newWine(t *testing.T) wine {
 	w := wine{t.TempDir()}
-	server := func(flag string) *exec.Cmd {
-		cmd := exec.Command("wineserver", flag)
-		cmd.Env = w.command().Env
-		return cmd
-	}
-	stop := func() { _, _ = server("-k").Run(), server("-w").Run() } // That of this prefix alone.
-	t.Cleanup(stop)
+	t.Cleanup(w.halt)
 	must(t, w.command("wineboot", "--init").Run())
-	// The first boot leaves two service managers. The second stays up, and so do its services.
-	stop()
-	must(t, server("-p").Run())
-	must(t, w.command("cmd", "/c", "exit").Run())
+	w.reboot(t) // The first boot leaves two service managers.
 	dll := filepath.Join(w.prefix, "drive_c", "windows", "system32", "bcryptprimitives.dll")
 	if _, err := os.Stat(dll); err != nil {
 		compile := exec.Command("x86_64-w64-mingw32-gcc", "-shared", "-o", dll, "-x", "c", "-", "-ladvapi32")
@@ -132,4 +123,19 @@ func (w wine) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("wine", args...)
 	cmd.Env = append(os.Environ(), "WINEPREFIX="+w.prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe=")
 	return cmd
+}
+
+// server controls the Wine of this prefix alone.
+func (w wine) server(flag string) error {
+	cmd := exec.Command("wineserver", flag)
+	cmd.Env = w.command().Env
+	return cmd.Run()
+}
+
+func (w wine) halt() { _, _ = w.server("--kill"), w.server("--wait") }
+
+func (w wine) reboot(t *testing.T) {
+	w.halt()
+	must(t, w.server("--persistent"))
+	must(t, w.command("cmd", "/c", "exit").Run())
 }
