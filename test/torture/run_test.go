@@ -231,12 +231,17 @@ func draw(deck []card, n int) (hand, rest []card) {
 
 // awaitMoment picks the time of a crash: during the start, right after an acknowledgement, or at any time.
 func (r *run) awaitMoment(intakeWorks bool) {
-	switch choice := r.random.IntN(4); {
+	switch choice := r.random.IntN(5); {
 	case choice == 0:
 		r.pause(60 * time.Millisecond)
 	case choice == 1 && intakeWorks:
 		r.awaitIntake()
+	case choice == 2 && intakeWorks:
+		r.awaitIntake()
+		r.pause(500 * time.Millisecond)
 	default:
+		// On a busy machine the start alone could outlast the pause.
+		must(r.t, r.agent.AwaitStarted())
 		r.pause(500 * time.Millisecond)
 	}
 }
