@@ -40,7 +40,10 @@ func scenarios() []scenario {
 }
 
 func TestFaults(t *testing.T) {
-	t.Parallel()
+	// Two IoTDBs that start at once on a busy machine give up.
+	if !*full {
+		t.Parallel()
+	}
 	var total totals
 	t.Cleanup(func() { t.Logf("in all: %s", tally(total.counts)) })
 	list, shares, dealt := scenarios(), 0, 0
