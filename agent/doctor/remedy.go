@@ -64,7 +64,7 @@ func knownRemedy(err error) string {
 		return "start the server, or correct the host and port in url"
 	case says("refused the connection") && says("not authori", "password"):
 		return "check username and password, and the account at the broker"
-	case says("wrongpass", "noauth"):
+	case says("wrongpass", "noauth", "iotdb answered 801", "iotdb answered 804"):
 		return "check username and password"
 	case errors.Is(err, fs.ErrPermission):
 		return "run doctor as the agent's user; if this stays, give that user the folder"

@@ -15,7 +15,7 @@ func TestCheckLogsInAtEveryNodeAndCreatesNothing(t *testing.T) {
 	db, closed := server(t), servers.FreeAddr(t)
 	for want, change := range map[string]func(*Options){
 		"takes the login": func(*Options) {},
-		"password":        func(o *Options) { o.Username = "nobody_of_that_name" },
+		"does not exist":  func(o *Options) { o.Username = "nobody_of_that_name" },
 		closed:            func(o *Options) { o.URL = append(o.URL, "iotdb://"+closed) },
 	} {
 		o := optionsFor(db, "table")

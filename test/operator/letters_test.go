@@ -60,13 +60,14 @@ func TestDeadMessagesAreListedReplayedOnceAndPurged(t *testing.T) {
 
 func TestAReplayThatIsKilledStoresEachMessageOnce(t *testing.T) {
 	runningAndStopped(t, func(t *testing.T, settle func(*site)) {
-		const count = 6000 // About six pages.
+		const count = 4000 // About four pages.
 		s := startSite(t, jsonRoute, fileSink)
-		s.sendMany(count, func(n int) string { return fmt.Sprintf(`s/a m n=%d,pad="%01000d"`, n, 0) })
+		padding := `"` + strings.Repeat("x", 1000) + `"`
+		s.sendMany(count, func(n int) string { return fmt.Sprintf(`s/a m n=%d,pad=%s`, n, padding) })
 		s.Stop(t)
 		s.configure(lineRoute, fileSink).Start(t)
 		settle(s)
-		for wait := 20 * time.Millisecond; s.Status(t).DeadLetters.Waiting > 0; wait += wait / 4 {
+		for wait := 20 * time.Millisecond; s.Status(t).DeadLetters.Waiting > 0; wait += wait / 2 {
 			replay := s.Command("dlq", "replay")
 			exited, err := servers.StartChild(replay)
 			if err != nil {

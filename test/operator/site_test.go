@@ -2,10 +2,13 @@
 package operator_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -14,6 +17,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/eclipse/paho.mqtt.golang/packets"
 
 	"github.com/edgespool/edgespool/agent/simulate"
 	"github.com/edgespool/edgespool/test/agentproc"
@@ -24,6 +29,12 @@ const (
 	jsonRoute = `{topic: "s/{device}", format: json, measurement: m}`
 	fileSink  = `out: {type: file, dir: out}`
 )
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait. The command line, which is read later, overrides this.
+	_ = flag.Set("test.parallel", "6")
+	m.Run()
+}
 
 // A site is an agent with an embedded broker and a status page.
 type site struct {
@@ -60,28 +71,38 @@ func unreachable(t *testing.T, name string) string { return influxSink(name, ser
 // send takes messages as a topic, a space and the payload, and returns once they are on disk.
 func (s *site) send(messages ...string) {
 	s.t.Helper()
-	s.publish(simulate.Plan{Count: int64(len(messages)), QoS: 1}, func(n int) string { return messages[n] })
-}
-
-// sendMany does without acknowledgements, which is quicker.
-func (s *site) sendMany(count int, message func(n int) string) {
-	s.t.Helper()
-	want := s.Status(s.t).Messages.Received + uint64(count)
-	s.publish(simulate.Plan{Count: int64(count)}, message)
-	s.WaitStatus(s.t, "all messages are stored", func(status agentproc.Status) bool { return status.Messages.Received == want })
-}
-
-func (s *site) publish(plan simulate.Plan, message func(n int) string) {
-	s.t.Helper()
-	n := -1
+	plan := simulate.Plan{Count: int64(len(messages)), QoS: 1}
 	_, err := simulate.Publish(context.Background(), simulate.Broker{URL: "tcp://" + s.broker}, plan, func(time.Time) simulate.Message {
-		n++
-		topic, payload, _ := strings.Cut(message(n), " ")
+		topic, payload, _ := strings.Cut(messages[0], " ")
+		messages = messages[1:]
 		return simulate.Message{Topic: topic, Payload: []byte(payload)}
 	})
 	if err != nil {
 		s.t.Fatal(err, s.LogTail())
 	}
+}
+
+// sendMany writes the packets in one piece, at QoS 0. Under the race detector a client would take longer than the agent.
+func (s *site) sendMany(count int, message func(n int) string) {
+	s.t.Helper()
+	want := s.Status(s.t).Messages.Received + uint64(count)
+	var stream bytes.Buffer
+	_ = (&packets.ConnectPacket{
+		FixedHeader: packets.FixedHeader{MessageType: packets.Connect}, ProtocolName: "MQTT", ProtocolVersion: 4, CleanSession: true, ClientIdentifier: "many",
+	}).Write(&stream) // A buffer takes all.
+	for n := range count {
+		topic, payload, _ := strings.Cut(message(n), " ")
+		_ = (&packets.PublishPacket{FixedHeader: packets.FixedHeader{MessageType: packets.Publish}, TopicName: topic, Payload: []byte(payload)}).Write(&stream)
+	}
+	conn, err := net.Dial("tcp", s.broker)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer conn.Close()
+	if _, err := stream.WriteTo(conn); err != nil {
+		s.t.Fatal(err)
+	}
+	s.WaitStatus(s.t, "all messages are stored", func(status agentproc.Status) bool { return status.Messages.Received == want })
 }
 
 // expect runs a command, and requires its exit status and parts of what it prints.
