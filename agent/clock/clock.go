@@ -6,6 +6,7 @@
 package clock
 
 import (
+	"cmp"
 	"encoding/json"
 	"log/slog"
 	"math"
@@ -26,6 +27,8 @@ const (
 	restAfter = time.Minute
 	// A clock that is set again and again keeps its first corrections only.
 	maxSteps = 64
+	// maxDoubtful bounds the ranges that a sink's filter leaves between its batches. The shortest count as offered.
+	maxDoubtful = 64
 	// unknownEnd ends a step's range until the intake says which record was the last one before it.
 	unknownEnd = math.MaxUint64
 )
@@ -102,9 +105,6 @@ func open(store *spool.Spool, queue, key string, system System, log *slog.Logger
 	// Numbers that were never committed are given out again.
 	c.endSteps(future.First)
 	c.state.Steps = slices.DeleteFunc(c.state.Steps, func(s step) bool {
-		if len(s.Records) == 0 {
-			return true
-		}
 		_, held, err := store.Read(queue, spool.Range{First: s.Records[0].First, End: s.Records[len(s.Records)-1].End}, nil)
 		return err == nil && !held
 	})
@@ -187,6 +187,7 @@ func (c *Clock) endSteps(next uint64) {
 	for i := range c.state.Steps {
 		c.state.Steps[i].Records.Remove(spool.Range{First: next, End: unknownEnd})
 	}
+	c.state.Steps = slices.DeleteFunc(c.state.Steps, func(s step) bool { return len(s.Records) == 0 })
 }
 
 // Offer corrects a batch that is about to leave the agent, and fixes its times for good.
@@ -196,13 +197,8 @@ func (c *Clock) Offer(batch *record.Batch) {
 	}
 	c.mu.Lock()
 	_, c.lastOffer = c.read()
-	if len(c.state.Doubtful) > 0 && slices.ContainsFunc(batch.Records, func(r record.Record) bool { return r.Stamped }) {
-		c.state.Doubtful.Remove(spool.Range{First: batch.Records[0].Number, End: batch.Records[batch.Len()-1].Number + 1})
-		if !c.state.Sending {
-			c.state.Sending = true
-			c.unsynced++
-			c.save()
-		}
+	if len(c.state.Doubtful) > 0 {
+		c.markOffered(batch.Records)
 	}
 	c.correct(batch)
 	unsynced := c.unsynced
@@ -215,6 +211,23 @@ func (c *Clock) Offer(batch *record.Batch) {
 			c.unsynced = 0
 		}
 		c.mu.Unlock()
+	}
+}
+
+func (c *Clock) markOffered(records []record.Record) {
+	span := spool.Range{First: records[0].Number, End: records[len(records)-1].Number + 1}
+	stamped := slices.ContainsFunc(records, func(r record.Record) bool { return r.Stamped })
+	// No step concerns the devices' own times, but left in, each batch of them would be a range for ever.
+	if stamped || span.Count() == uint64(len(records)) {
+		c.state.Doubtful.Remove(span)
+	}
+	for len(c.state.Doubtful) > maxDoubtful {
+		c.state.Doubtful.Remove(slices.MinFunc(c.state.Doubtful, func(a, b spool.Range) int { return cmp.Compare(a.Count(), b.Count()) }))
+	}
+	if stamped && !c.state.Sending {
+		c.state.Sending = true
+		c.unsynced++
+		c.save()
 	}
 }
 

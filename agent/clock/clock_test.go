@@ -118,3 +118,37 @@ func (b *board) play(event string) {
 		b.Fatalf("no event %q", event)
 	}
 }
+
+// Windows, and a board without a time service, never have a verified clock.
+func TestTheStateOfAnUnverifiedClockStaysSmall(t *testing.T) {
+	for name, tc := range map[string]struct {
+		stride uint64
+		most   int
+	}{"devices' times between stamps": {1, 200}, "a filter passes over records": {2, 4000}} {
+		t.Run(name, func(t *testing.T) {
+			b := &board{T: t, dir: t.TempDir(), system: clocktest.New(0)}
+			b.start()
+			for i := range uint64(2000) {
+				b.clock.Offer(&record.Batch{Records: []record.Record{{Number: 1 + i*tc.stride, Stamped: i%2 == 0}}})
+			}
+			if b.play("stop"); len(b.spool.State("clock")) > tc.most {
+				t.Errorf("the state has %d bytes", len(b.spool.State("clock")))
+			}
+		})
+	}
+}
+
+func TestStepsThatCorrectNothingDoNotUseUpTheLimit(t *testing.T) {
+	b := &board{T: t, dir: t.TempDir(), system: clocktest.New(0)}
+	b.start()
+	defer b.play("stop")
+	for range 100 {
+		b.play("step")
+		b.clock.Now(b.spool.Next("data"))
+	}
+	b.play("stamp")
+	b.play("step")
+	if b.clock.Offer(&record.Batch{Records: b.records}); b.records[0].Time != int64(1010*time.Hour) {
+		t.Errorf("the stamp is %v", time.Duration(b.records[0].Time))
+	}
+}
