@@ -3,6 +3,7 @@ package drain_test
 import (
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"testing"
@@ -178,15 +179,7 @@ func TestBatchesShrinkToWhatPasses(t *testing.T) {
 
 func TestDeferredRecordsWaitWhileOthersPass(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.judge(func(rows []row) sink.Result {
-			result := sink.Result{Verdict: sink.Written, Err: errors.New("no region")}
-			for i, row := range rows {
-				if row.Tags["device"] == "d3" {
-					result.Deferred = append(result.Deferred, i)
-				}
-			}
-			return result
-		})
+		r.judge(deferring("d3"))
 		r.start()
 		r.add(5000)
 		r.pass(time.Minute)
@@ -200,6 +193,29 @@ func TestDeferredRecordsWaitWhileOthersPass(t *testing.T) {
 		r.pass(time.Minute)
 		r.expect(delivered(5000), all)
 		r.expectState(drain.Up)
+	})
+}
+
+func TestAFewDeferredRecordsDoNotKeepASpoolFull(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.maxSize = 1 << 20
+		r.judge(deferring("d3"))
+		r.setDown(true)
+		r.start()
+		random := rand.New(rand.NewPCG(1, 1))
+		for stats := r.spool.Stats(); stats.Bytes+64<<10 < stats.Usable; stats = r.spool.Stats() {
+			r.add(1000, func(r *row) { r.Fields["a"], r.Fields["b"] = random.Float64(), random.Int64() })
+		}
+		// Once the backlog is repacked, a cap of which it leaves only the reserve.
+		r.pass(2 * time.Minute)
+		for r.spool.Stats().Usable > r.spool.Stats().Bytes {
+			r.maxSize -= 4 << 10
+			r.spool.Declare(r.readers(), r.maxSize)
+		}
+		r.setDown(false)
+		r.pass(2 * time.Minute)
+		taken := uint64(r.next)
+		r.expect(drain.Books{Taken: taken, Delivered: taken * 9 / 10, Waiting: taken / 10}, func(c cell) bool { return c.device != "d3" })
 	})
 }
 

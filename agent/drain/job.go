@@ -33,7 +33,7 @@ type job struct {
 type outcome struct {
 	done  spool.Ranges
 	fault *fault
-	// hold asks for later records to be tried before the rest of these. stuck says that all were parked already and still cannot pass.
+	// hold asks for later records to be tried before the rest of these. stuck says that parking them is no help.
 	hold, stuck bool
 	deferral    error
 
@@ -57,7 +57,8 @@ func (d *Drain) deliver(ctx context.Context, j *job) {
 	if j.fault != nil && !slices.ContainsFunc(j.fates, fate.settled) {
 		return
 	}
-	if j.lane.own && !j.lane.resend && j.deferral != nil && !slices.ContainsFunc(j.fates, func(f fate) bool { return f != deferred }) {
+	// Records that are sent again cannot be parked, as they may be so already.
+	if j.deferral != nil && (j.lane.resend || j.lane.own && !slices.ContainsFunc(j.fates, func(f fate) bool { return f != deferred })) {
 		j.hold, j.stuck = true, true
 		return
 	}
@@ -80,7 +81,9 @@ func (d *Drain) deliver(ctx context.Context, j *job) {
 		j.done = confirmation.Done // These records were accounted for when they first went.
 		return
 	}
-	change := spool.Change{Blocks: d.park(a.deadLetters(), j, parked), Confirm: []spool.Confirmation{confirmation}, Urgent: len(parked) == 0}
+	// Parking may use the reserve if it frees more than it takes. Otherwise a few deferred records would keep a spool full.
+	frees := 2*uint64(len(parked)) <= confirmation.Done.Count()
+	change := spool.Change{Blocks: d.park(a.deadLetters(), j, parked), Confirm: []spool.Confirmation{confirmation}, Urgent: frees}
 	if len(change.Blocks) == 0 {
 		d.spool.Stage(nil, confirmation)
 	} else if err := d.spool.Commit(change); err != nil {

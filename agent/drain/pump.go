@@ -158,7 +158,7 @@ func (p *pump) finish(j *job) {
 		p.progressed()
 		p.planPing(firstPing)
 		for _, other := range p.lanes {
-			if !other.own {
+			if !other.own && !other.resend {
 				other.held = nil
 			}
 		}

@@ -105,3 +105,23 @@ func TestAnAccountThatMayNotReadGetsTheWholeTail(t *testing.T) {
 		}
 	})
 }
+
+func TestLostRowsThatAreDeferredAtFirstAreStillSentAgain(t *testing.T) {
+	withForgetful(t, func(r *rig) {
+		r.start()
+		r.add(5000)
+		r.pass(time.Minute)
+		r.judge(deferring("d3"))
+		r.db.crash(4000, anyDevice)
+		for range 120 {
+			r.add(1, func(r *row) { r.Tags["device"] = "other" })
+			r.pass(time.Second)
+		}
+		if r.expect(delivered(5120), func(c cell) bool { return c.device != "d3" || c.time <= 3000 }); r.db.writes > 200 {
+			t.Errorf("%d writes", r.db.writes)
+		}
+		r.judge(nil)
+		r.pass(time.Minute)
+		r.expect(delivered(5120), all)
+	})
+}

@@ -155,6 +155,7 @@ type rig struct {
 	sink    sink.Sink
 	options drain.Options
 	dir     string
+	maxSize int64
 	spool   *spool.Spool
 	drain   *drain.Drain
 	stop    func()
@@ -177,11 +178,14 @@ func withRig(t *testing.T, test func(*rig)) {
 	})
 }
 
+func (r *rig) readers() []spool.ReaderOptions {
+	return append(drain.Readers("db", r.sink, r.options, false), spool.ReaderOptions{Name: queue.DeadLetterReader, Queue: spool.DeadLetters})
+}
+
 func (r *rig) start() {
 	r.stop()
-	readers := append(drain.Readers("db", r.sink, r.options, false), spool.ReaderOptions{Name: queue.DeadLetterReader, Queue: spool.DeadLetters})
 	var err error
-	if r.spool, err = spool.Open(spool.Options{Dir: r.dir, Readers: readers, Repack: queue.Repacker}); err != nil {
+	if r.spool, err = spool.Open(spool.Options{Dir: r.dir, MaxSize: r.maxSize, Readers: r.readers(), Repack: queue.Repacker}); err != nil {
 		r.Fatal(err)
 	}
 	log := slog.New(slog.DiscardHandler)
@@ -289,5 +293,18 @@ func refusing(verdict sink.Verdict, bad func(row) bool) func([]row) sink.Result 
 			}
 		}
 		return sink.Result{Verdict: sink.Written}
+	}
+}
+
+// deferring holds up one device's rows.
+func deferring(device string) func([]row) sink.Result {
+	return func(rows []row) sink.Result {
+		result := sink.Result{Verdict: sink.Written, Err: errors.New("no region")}
+		for i, row := range rows {
+			if row.Tags["device"] == device {
+				result.Deferred = append(result.Deferred, i)
+			}
+		}
+		return result
 	}
 }
