@@ -35,8 +35,8 @@ type progress struct {
 
 	tail int64
 	wake chan<- struct{}
-	// moved is when it last confirmed something.
-	moved time.Time
+	// moved is when it last confirmed something, and stuck when its dead letters last found no room.
+	moved, stuck time.Time
 }
 
 // A Confirmation ends a reader's wait for some records. Those that are not Dead or Skipped count as delivered.

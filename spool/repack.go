@@ -103,7 +103,7 @@ func (s *Spool) repack(ctx context.Context, now time.Time) (worked bool, err err
 // chooseSources returns the spans of one queue that are due, in order, as far as there is room to copy them.
 func (s *Spool) chooseSources(now time.Time) (sources []*span) {
 	bytes, size := s.bytes(), s.room.segmentSize()
-	room, tight := max(s.room.hardLimit()-bytes, 0)*7/8-fileOverhead, bytes > s.room.limit()/2
+	room, tight := max(s.mayTake(true)-bytes, 0)*7/8-fileOverhead, bytes > s.room.limit()/2
 	resting := func(p *progress) bool { return now.Sub(p.moved) >= restingAfter }
 	for _, name := range slices.Sorted(maps.Keys(s.queues)) {
 		var (

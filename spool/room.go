@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 )
 
 const (
@@ -14,6 +15,8 @@ const (
 	leastCap = 16 << 20
 	// fileOverhead is what bbolt's own pages take of any file.
 	fileOverhead = 8 * pageSize
+	// stuckFor is how long a reader counts as stuck after a refusal. It outlasts the wait between two tries.
+	stuckFor = time.Minute
 )
 
 // room is what the spool may take.
@@ -73,7 +76,7 @@ func (s *Spool) makeRoom(change *Change) error {
 	fits := s.fits(need, change.Urgent)
 	if !fits {
 		s.freeFinished()
-		for fits = s.fits(need, change.Urgent); !fits && s.giveWay(); {
+		for fits = s.fits(need, change.Urgent); !fits && (s.giveWay(false) || s.deadlocked(change) && s.giveWay(true)); {
 			fits = s.fits(need, change.Urgent)
 		}
 	}
@@ -93,6 +96,11 @@ func (s *Spool) makeRoom(change *Change) error {
 func (s *Spool) fits(need int64, urgent bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.bytes()+need <= s.mayTake(urgent)
+}
+
+// mayTake is the size up to which the spool may grow.
+func (s *Spool) mayTake(urgent bool) int64 {
 	r := &s.room
 	limit := r.limit()
 	if r.cap != s.options.MaxSize {
@@ -101,7 +109,26 @@ func (s *Spool) fits(need int64, urgent bool) bool {
 	if urgent {
 		limit += r.hardLimit() - r.limit()
 	}
-	return s.bytes()+need <= limit
+	return limit
+}
+
+// deadlocked is told of a change that finds no room. It reports whether that would turn records into dead letters,
+// and all who wait for those records are stuck likewise. Then only older letters can make way for the backlog.
+func (s *Spool) deadlocked(change *Change) bool {
+	if !change.Urgent || !slices.ContainsFunc(change.Blocks, func(b Block) bool { return b.Queue == DeadLetters }) {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	mayMove := func(p *progress) bool { return time.Since(p.stuck) > stuckFor }
+	return slices.ContainsFunc(change.Confirm, func(c Confirmation) bool {
+		p := s.readers[c.Reader]
+		if p == nil {
+			return false
+		}
+		p.stuck = time.Now()
+		return !slices.ContainsFunc(c.Done, func(r Range) bool { return s.awaited(p.Queue, r, mayMove) })
+	})
 }
 
 // drained reports whether waiting can make no more room.
@@ -124,10 +151,10 @@ func (s *Spool) deadBytes() (total int64) {
 }
 
 // giveWay frees one file, and reports false if none may go.
-func (s *Spool) giveWay() bool {
+func (s *Spool) giveWay(anyLetters bool) bool {
 	s.mu.Lock()
 	tail, finished := s.unneeded()
-	victim := s.droppable()
+	victim := s.droppable(anyLetters)
 	s.mu.Unlock()
 	switch spare := append(tail, finished...); {
 	case len(spare) > 0:
@@ -145,8 +172,8 @@ func (s *Spool) giveWay() bool {
 
 // droppable returns the oldest segment that may be given up: of excess dead letters, or else of readers that
 // prefer new records to old.
-func (s *Spool) droppable() *segment {
-	excess := s.deadBytes() > s.room.cap/4
+func (s *Spool) droppable(anyLetters bool) *segment {
+	excess := anyLetters || s.deadBytes() > s.room.cap/4
 	insists := func(p *progress) bool { return !p.DropOldest && (p.Queue != DeadLetters || !excess) }
 	oldest := func(name string) *span {
 		spans := s.queue(name).spans

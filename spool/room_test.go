@@ -110,3 +110,62 @@ func TestATrickleEndsUpCompact(t *testing.T) {
 		t.Errorf("%d bytes in %v", size, segmentFiles(dir))
 	}
 }
+
+// refuse turns a reader's first records into dead letters of three times their size.
+func refuse(s *Spool, reader string) error {
+	done := s.Reader(reader).Pending()[0]
+	done.End = done.First + 100
+	return s.Commit(Change{
+		Blocks: []Block{makeBlock(DeadLetters, s.Next(DeadLetters), 300)}, Urgent: true,
+		Confirm: []Confirmation{{Reader: reader, Done: Ranges{done}, Dead: 100}},
+	})
+}
+
+func TestABacklogWhoseDeadLettersOutgrowTheReserveStillDrains(t *testing.T) {
+	s := mustOpen(t, testOptions(scratch(t), smallCap,
+		ReaderOptions{Name: "a", Queue: "data"}, ReaderOptions{Name: "b", Queue: "data"}, ReaderOptions{Name: "letters", Queue: DeadLetters}))
+	defer s.Close()
+	if err := flood(t, s, "data"); !errors.Is(err, ErrFull) {
+		t.Fatalf("got %v", err)
+	}
+	for refuse(s, "a") == nil {
+	}
+	if r := s.Stats().Readers; r["letters"].Dropped > 0 || r["a"].Waiting == 0 {
+		t.Fatalf("while the other sink is down, giving up letters frees no data: %+v", r)
+	}
+	for failures := 0; len(s.Reader("a").Pending())+len(s.Reader("b").Pending()) > 0; {
+		for _, reader := range []string{"a", "b"} {
+			if len(s.Reader(reader).Pending()) == 0 {
+				continue
+			}
+			if err := refuse(s, reader); err == nil {
+				failures = 0
+			} else if failures++; failures > 4 || !errors.Is(err, ErrFull) {
+				t.Fatalf("%v: %+v", err, s.Stats())
+			}
+		}
+		if folderSize(s.folder.dir) > smallCap {
+			t.Fatalf("the folder has %d bytes", folderSize(s.folder.dir))
+		}
+	}
+	checkBooks(t, s)
+	must(t, add(s, "data", 100))
+}
+
+func TestAFewDeadLettersDoNotFillASpoolOnACrowdedVolume(t *testing.T) {
+	s := mustOpen(t, testOptions(scratch(t), 0, ReaderOptions{Name: "db", Queue: "data"}, ReaderOptions{Name: "letters", Queue: DeadLetters}))
+	defer s.Close()
+	for range 60 {
+		must(t, add(s, "data", 100))
+	}
+	// Others have taken the volume's last part, so the cap is below what the spool had.
+	s.room.cap, s.room.level = smallCap/2, s.bytes()+smallCap/8
+	for range 200 {
+		change := Change{Blocks: []Block{makeBlock(DeadLetters, s.Next(DeadLetters), 1), makeBlock("data", s.Next("data"), 100)}}
+		if s.Commit(change) != nil {
+			repackAll(t, s)
+			must(t, s.Commit(change))
+		}
+		s.Stage(nil, Confirmation{Reader: "db", Done: Ranges{{6001, s.Next("data")}}})
+	}
+}
