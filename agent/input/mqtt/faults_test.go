@@ -193,6 +193,21 @@ func TestABrokerThatHangsUpOnAWideningGetsTheRoutesOwnFilters(t *testing.T) {
 	s.answer(s.welcome(), "a/+/c", 1)
 }
 
+func TestALinkThatBreaksWhileSubscribingDoesNotUndoAGrantedWidening(t *testing.T) {
+	s := newScript(t, "5")
+	s.start("a/+/c", "a/b/+")
+	p := s.welcome()
+	s.answer(p, "a/+/+", 1)
+	it.Await(t, "health", s.in.Healthy)
+	_ = p.Close()
+	for range maxHangUps {
+		p := s.welcome()
+		p.Expect(it.Subscribe)
+		_ = p.Close()
+	}
+	s.answer(s.welcome(), "a/+/+", 1)
+}
+
 func TestAutoFallsBackOnlyOnEvidence(t *testing.T) {
 	s := newScript(t, "auto")
 	s.start("a")

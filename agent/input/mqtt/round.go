@@ -25,6 +25,8 @@ type round struct {
 	copies   map[int][]string
 	problems []problem
 	refused  bool
+	// blamed says that a widened filter was left out because of hang-ups.
+	blamed bool
 }
 
 func (r *round) run() error {
@@ -34,8 +36,9 @@ func (r *round) run() error {
 	var whole, split []filter.Group
 	var asks []client.Subscription
 	for _, g := range *r.groups.Load() {
-		if r.hangUps >= maxHangUps && !slices.Contains(g.Members, g.Filter) {
-			split = append(split, g)
+		suspect := r.hangUps >= maxCuts || r.hangUps >= maxHangUps && !r.proved[g.Filter]
+		if suspect && !slices.Contains(g.Members, g.Filter) {
+			split, r.blamed = append(split, g), true
 		} else {
 			whole, asks = append(whole, g), append(asks, client.Subscription{Filter: r.prefix + g.Filter})
 		}
@@ -49,7 +52,7 @@ func (r *round) run() error {
 		if grants[i].Refusal() == nil || slices.Contains(g.Members, g.Filter) {
 			r.judge(asks[i].Filter, grants[i])
 		}
-		if grants[i].Refusal() != nil {
+		if r.proved[g.Filter] = grants[i].Refusal() == nil; !r.proved[g.Filter] {
 			split = append(split, g)
 		}
 	}
