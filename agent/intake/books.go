@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"strings"
@@ -8,7 +9,11 @@ import (
 	"github.com/edgespool/edgespool/spool"
 )
 
-const booksPrefix = "books/"
+const (
+	booksPrefix = "books/"
+	// lostWhileFull counts the messages that found no room, and whose senders ask for no acknowledgement.
+	lostWhileFull = "lost_while_full"
+)
 
 // Books count one input's messages since the spool was made:
 // Received = Decoded + Ignored + Repeats + DeadLetters.
@@ -49,4 +54,23 @@ func (in *Intake) Books() map[string]*Books {
 		all[name].Events = maps.Clone(port.books.Events)
 	}
 	return all
+}
+
+// countAbandoned stages the losses of a stop that cannot commit. A full spool still has room for them.
+func (in *Intake) countAbandoned() {
+	stored, state := StoredBooks(in.spool), map[string][]byte{}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for name, port := range in.ports {
+		port.count(lostWhileFull, port.unanswered+port.unansweredCommitting)
+		if lost := port.books.Events[lostWhileFull]; lost > 0 {
+			books := cmp.Or(stored[name], &Books{})
+			if books.Events == nil {
+				books.Events = map[string]uint64{}
+			}
+			books.Events[lostWhileFull] = lost
+			state[booksPrefix+name], _ = json.Marshal(books) // Numbers always encode.
+		}
+	}
+	in.spool.Stage(state)
 }

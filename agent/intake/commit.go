@@ -91,6 +91,8 @@ func (in *Intake) commit(ctx context.Context, encoder *record.Encoder) error {
 		retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
 			backoff.WithMaxInterval(500*time.Millisecond), backoff.WithMaxElapsedTime(0))
 		if backoff.Retry(func() error { err = in.spool.Commit(change); return err }, backoff.WithContext(retry, ctx)) != nil {
+			in.close()
+			in.countAbandoned()
 			return fmt.Errorf("store the last messages: %w", err)
 		}
 		in.log.Info("storing messages again")
@@ -115,6 +117,7 @@ func (in *Intake) take() *group {
 		in.rules.Flush(g.state)
 	}
 	for _, port := range in.ports {
+		port.unansweredCommitting, port.unanswered = port.unanswered, 0
 		if port.dirty {
 			g.state[booksPrefix+port.name], _ = json.Marshal(port.books) // Numbers always encode.
 			port.dirty = false

@@ -350,6 +350,35 @@ func TestAFullSpoolAcknowledgesNothingUntilThereIsRoom(t *testing.T) {
 	r.must(r.intake.Port("in").Ready(t.Context()))
 }
 
+func TestAStopWithAFullSpoolCountsWhatNobodyWillSendAgain(t *testing.T) {
+	r := newRig(t, 1<<20)
+	r.stop()
+	var err error
+	r.spool, err = spool.Open(r.options)
+	r.must(err)
+	in, err := intake.New(r.spool, clock.Open(r.spool, queue.Data, r.system, r.options.Log),
+		[]route.Options{{Topic: "plain/a", Format: "json", Decoder: json.NewOptions()}}, r.options.Log)
+	r.must(err)
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() { done <- in.Run(ctx) }()
+	s, random, sent := in.Port("in").Open(input.StreamOptions{}), rand.NewChaCha8([32]byte{}), uint64(0)
+	for text := make([]byte, 8000); err == nil; sent++ {
+		_, _ = random.Read(text)
+		_, err = s.Submit(&input.Message{Topic: "plain/a", Payload: fmt.Appendf(nil, `{"v":"%x"}`, text)})
+	}
+	cancel()
+	if err := <-done; !errors.Is(err, spool.ErrFull) {
+		t.Errorf("the stop gave %v", err)
+	}
+	r.must(r.spool.Close())
+	r.start()
+	books := intake.StoredBooks(r.spool)["in"]
+	if books.Received != uint64(len(r.rows())) || books.Received+books.Events["lost_while_full"] != sent {
+		t.Errorf("of %d messages, the books know %+v", sent, books)
+	}
+}
+
 func TestStopCommitsWhatWasTaken(t *testing.T) {
 	r := newRig(t, 0)
 	s := r.open("", false)

@@ -23,6 +23,8 @@ type Port struct {
 	problem  error
 	reports  int
 	sessions map[uint64]*stream
+	// These count the messages that nobody would send again: in the open group, and in the committing one.
+	unanswered, unansweredCommitting uint64
 }
 
 // Port returns the port of the input with this name.

@@ -46,7 +46,7 @@ func (s *stream) Submit(m *input.Message) (fault, err error) {
 	}
 	if in.full() || m.Urgent && in.stalled != nil {
 		if !m.WantsAck {
-			s.port.count("lost_while_full", 1)
+			s.port.count(lostWhileFull, 1)
 		}
 		return nil, input.ErrBusy
 	}
@@ -72,6 +72,8 @@ func (s *stream) Submit(m *input.Message) (fault, err error) {
 			s.pacer.due = steady
 		}
 		due = s.pacer.due
+	} else {
+		s.port.unanswered++
 	}
 	if in.full() {
 		due = steady
