@@ -19,7 +19,7 @@ import (
 
 const (
 	// With its jitter, the wait between two tries stays under 30 s. It grows slowly, so a short cut costs little more.
-	firstWait, longestWait, waitGrowth, waitJitter = 200 * time.Millisecond, 25 * time.Second, 1.3, 0.2
+	firstWait, longestWait, waitGrowth, waitJitter = 200 * time.Millisecond, 25 * time.Second, 1.2, 0.2
 	// longestRetryAfter bounds what a server may ask for.
 	longestRetryAfter = time.Hour
 	// stopGrace lets a write in flight end, which saves sending it again.

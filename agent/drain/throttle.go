@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	firstPoints, leastPoints = 2000, 250
+	firstPoints, leastPoints = 500, 250
 	// A batch that takes this much longer than the quickest is too small, or too large, for the link.
 	// InfluxDB 3 holds any write for up to a second.
 	quick, slow = 1100 * time.Millisecond, 2200 * time.Millisecond
