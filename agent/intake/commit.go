@@ -25,7 +25,7 @@ func (in *Intake) Run(ctx context.Context) error {
 		wait := in.untilDue()
 		if wait <= 0 || urgent {
 			if err := in.commit(ctx, &encoder); err != nil {
-				return err
+				return in.unlessFull(err)
 			}
 			continue
 		}
