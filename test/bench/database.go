@@ -123,11 +123,14 @@ func (d *database) points() int64 {
 	return d.arrivals[len(d.arrivals)-1].points
 }
 
-// reached returns the first arrival by which so many points had come. They must have.
+// reached returns the first arrival by which so many points had come, or the present if they have not.
 func (d *database) reached(points int64) arrival {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.arrivals[sort.Search(len(d.arrivals), func(i int) bool { return d.arrivals[i].points >= points })]
+	if i := sort.Search(len(d.arrivals), func(i int) bool { return d.arrivals[i].points >= points }); i < len(d.arrivals) {
+		return d.arrivals[i]
+	}
+	return arrival{at: time.Now()}
 }
 
 // rate returns the points a second between the first tenth and the last, which leaves out the

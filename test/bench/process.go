@@ -66,7 +66,8 @@ func (p *process) profile() {
 // await polls until progress reaches goal. It gives up if the process ends or progress stands still.
 func (p *process) await(what string, every time.Duration, goal int64, progress func() int64) {
 	var last int64
-	for moved := time.Now(); ; p.sleep(every) {
+	// Polls grow rarer, so that answering them stays a small part of a slow case.
+	for began, moved := time.Now(), time.Now(); ; p.sleep(max(every, min(time.Since(began)/16, 2*time.Second))) {
 		now := progress()
 		if now >= goal {
 			return

@@ -170,7 +170,8 @@ func (r *rig) awaitDelivered() {
 }
 
 func (r *rig) expectPoints(arrived int64) {
-	if arrived != r.points {
+	// Telegraf sends a batch again after a time-out that the agent would wait out.
+	if arrived < r.points || arrived > r.points && r.buffer == "" {
 		r.Fatalf("%d points were sent and %d arrived\n%s", r.points, arrived, r.log())
 	}
 }

@@ -73,7 +73,11 @@ func wear(b *bench) {
 	b.sideBySide("wear", cases, warmUp, period, func(cases []*steadyCase) {
 		t := newTable("Flash wear", "Load", "Subject", "Input", "Flash GB a day", "Peak MiB")
 		for _, c := range cases {
-			t.add(c.load(), c.who.name, c.via, c.flash(), c.rig.peak())
+			who := c.who.name
+			if c.rig.db.points() < c.rig.points {
+				who += " (falls behind)"
+			}
+			t.add(c.load(), who, c.via, c.flash(), c.rig.peak())
 			if c.promised && c.volume != nil {
 				b.atMost(fmt.Sprintf("Flash GB a day: %s, %s", c.load(), c.via), c.perDay(c.written), min(float64(c.perSecond), 1)*flashTarget)
 			}
@@ -106,8 +110,12 @@ func (b *bench) sideBySide(name string, cases []*steadyCase, warmUp, period time
 				c.mark()
 			}
 		}
+		// Telegraf gets two flush intervals. One that has fallen behind could need minutes.
+		s.sleep(2 * time.Second)
 		for _, c := range cases {
-			c.rig.awaitDelivered()
+			if c.who == edgespool {
+				c.rig.awaitDelivered()
+			}
 		}
 		report(cases)
 	})
@@ -166,7 +174,9 @@ func reportSteady(b *bench, cases []*steadyCase) {
 	var ours *steadyCase
 	for _, c := range cases {
 		var delay any = ""
-		if c.perSecond > 0 {
+		if c.rig.db.points() < c.rig.points {
+			delay = "falls behind"
+		} else if c.perSecond > 0 {
 			delay = c.delay()
 		}
 		t.add(c.load(), c.who.name, c.via, c.rig.peak(), c.share(), delay, c.perDay(c.received), c.flash())
