@@ -22,6 +22,8 @@ type Damage struct {
 	Lost  []Loss    `json:"lost"`
 	// MoreMayBeLost says that the log which would tell is itself affected.
 	MoreMayBeLost bool `json:"more_may_be_lost"`
+	// StateAffected says that changes of the state may have been undone.
+	StateAffected bool `json:"state_affected,omitempty"`
 }
 
 // A Loss counts the records of a queue that a reader still waited for. They arrived between From and To.

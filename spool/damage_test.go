@@ -127,6 +127,32 @@ func TestDamageToTheOpenHeadIsSalvaged(t *testing.T) {
 	}
 }
 
+func TestDamageThatUndoesAChangeOfTheStateIsTold(t *testing.T) {
+	dir, newer := scratch(t), bytes.Repeat([]byte("newer "), pageSize)
+	s := mustOpen(t, testOptions(dir, 0))
+	for _, value := range [][]byte{[]byte("older"), newer} {
+		must(t, s.Commit(Change{State: map[string][]byte{"key": value}}))
+		must(t, add(s, "data", 20))
+	}
+	if !s.StateDamaged().IsZero() {
+		t.Error("a sound spool tells of damage")
+	}
+	must(t, s.Close())
+	head := segmentFiles(dir)[0]
+	data, err := os.ReadFile(head)
+	must(t, err)
+	for at := 0; at < len(data); at += pageSize {
+		if bytes.Contains(data[at:at+pageSize], newer[:60]) {
+			overwrite(t, head, int64(at), make([]byte, pageSize))
+		}
+	}
+	s = mustOpen(t, testOptions(dir, 0))
+	defer s.Close()
+	if bytes.Equal(s.State("key"), newer) || s.StateDamaged().IsZero() {
+		t.Errorf("the state is %.20q, and the reports are %+v", s.State("key"), s.Stats().Damage)
+	}
+}
+
 func TestAnUnreadableBlockIsCountedAndKept(t *testing.T) {
 	dir := scratch(t)
 	s := mustOpen(t, testOptions(dir, 0))

@@ -168,6 +168,7 @@ func (s *Spool) settle(files *listing, missing []*segment, histories []*history)
 	if h.cut {
 		s.skipNumbers()
 	}
+	damage.StateAffected = damage.MoreMayBeLost || h.gaps
 	s.report(damage)
 }
 

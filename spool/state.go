@@ -3,6 +3,7 @@ package spool
 import (
 	"slices"
 	"strings"
+	"time"
 )
 
 // State returns the value under a key, or nil. The caller must not change it.
@@ -23,6 +24,18 @@ func (s *Spool) StateKeys(prefix string) (keys []string) {
 	}
 	slices.Sort(keys)
 	return keys
+}
+
+// StateDamaged returns when damage was last found that may have undone changes of the state, if ever.
+func (s *Spool) StateDamaged() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, damage := range slices.Backward(s.damage) {
+		if damage.StateAffected {
+			return damage.Found
+		}
+	}
+	return time.Time{}
 }
 
 func (c *contents) setState(key string, value []byte) {
