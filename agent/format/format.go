@@ -27,6 +27,8 @@ type Options interface {
 type Env struct {
 	Log   *slog.Logger
 	State Store
+	// StateDamaged is when damage was last found that may have left older values in State, if ever.
+	StateDamaged time.Time
 	// Shared is for what the decoders of one router have in common, under their format's name.
 	Shared map[string]any
 	// MayWait says that no intake depends on the decoder, which may then wait for a server.

@@ -94,7 +94,7 @@ func New(store *spool.Spool, clk *clock.Clock, routes []route.Options, log *slog
 func (in *Intake) SetRoutes(routes []route.Options) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	router, err := route.New(routes, route.Env{Log: in.log, State: state{in, "format/"}})
+	router, err := route.New(routes, route.Env{Log: in.log, State: state{in, "format/"}, StateDamaged: in.spool.StateDamaged()})
 	if err == nil {
 		in.router = router
 	}

@@ -25,7 +25,7 @@ type Replayer struct {
 
 // NewDetachedRouter returns a router whose decoders see their committed state and cannot change it.
 func NewDetachedRouter(store *spool.Spool, routes []route.Options, log *slog.Logger) (*route.Router, error) {
-	return route.New(routes, route.Env{Log: log, State: readOnlyState{store, "format/"}})
+	return route.New(routes, route.Env{Log: log, State: readOnlyState{store, "format/"}, StateDamaged: store.StateDamaged()})
 }
 
 // NewReplayer goes on from the last replay's commit.

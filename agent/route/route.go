@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"slices"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/record"
@@ -22,6 +23,8 @@ const topicTag = "topic"
 type Env struct {
 	Log   *slog.Logger
 	State format.Store
+	// StateDamaged is as in format.Env.
+	StateDamaged time.Time
 	// MayWait says that no intake depends on the router, whose decoders may then wait for a server.
 	MayWait bool
 }
@@ -87,7 +90,9 @@ func open(options Options, env Env, shared map[string]any) (*route, error) {
 	if options.Decoder == nil {
 		return nil, errors.New("it has no format")
 	}
-	decoder, err := options.Decoder.Open(format.Env{Log: env.Log.With("route", options.Topic), State: env.State, Shared: shared, MayWait: env.MayWait})
+	decoder, err := options.Decoder.Open(format.Env{
+		Log: env.Log.With("route", options.Topic), State: env.State, StateDamaged: env.StateDamaged, Shared: shared, MayWait: env.MayWait,
+	})
 	if err != nil {
 		return nil, err
 	}

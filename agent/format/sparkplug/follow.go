@@ -24,12 +24,16 @@ type link struct {
 	// newest never falls, whatever the clock does.
 	newest int64
 	asked  int64
+	// timestamp is the last payload's. excused is when seq last fell harmlessly.
+	timestamp uint64
+	excused   int64
 	// doubtful says that a birth is wanted.
 	doubtful bool
 }
 
 // follow keeps track of a node through a live message, which has been read unless it is broken.
-func (d *decoder) follow(m *format.Message, p payload, whole bool) {
+// It reports whether the message has put the node's aliases in doubt.
+func (d *decoder) follow(m *format.Message, p payload, whole bool) (doubted bool) {
 	a, ns, origin := &d.address, d.nodes, m.Origin
 	if origin == nil {
 		origin = nowhere{}
@@ -46,7 +50,7 @@ func (d *decoder) follow(m *format.Message, p payload, whole bool) {
 		if whole {
 			d.bury(n, l, origin)
 		}
-		return
+		return false
 	}
 	if n != nil {
 		ns.heard.MoveToBack(n.place)
@@ -55,9 +59,10 @@ func (d *decoder) follow(m *format.Message, p payload, whole bool) {
 		n = d.beginSession(n, l, m.Received, origin)
 	} else {
 		l.count(p, m.Received, origin)
-		l.doubtful = l.doubtful || n != nil && n.dead || d.reader.unknown > 0 || d.reader.guessed > 0 && d.reader.table == nil && a.verb == data
+		doubted = n != nil && d.weigh(n, l, p, m.Received)
+		l.doubtful = l.doubtful || doubted || d.reader.unknown > 0 || d.reader.guessed > 0 && d.reader.table == nil && a.verb == data
 	}
-	l.next, l.counted = uint8(p.seq)+1, p.hasSeq
+	l.next, l.counted, l.timestamp = uint8(p.seq)+1, p.hasSeq, p.timestamp
 
 	if !a.isNode() {
 		origin.Identify(a.nodeName)
@@ -75,6 +80,7 @@ func (d *decoder) follow(m *format.Message, p payload, whole bool) {
 		l.asked, l.doubtful = m.Received, false
 		origin.Count("rebirths_requested")
 	}
+	return doubted
 }
 
 func (l *link) count(p payload, now int64, origin format.Origin) {
@@ -101,10 +107,13 @@ func (d *decoder) beginSession(n *node, l *link, now int64, origin format.Origin
 	answer, alive := l.askedWithin(answerWithin, now), n.born && !n.dead
 	// Some nodes never count their sessions, so a bdSeq of 0 proves nothing by itself.
 	continues := alive && next.bdSeq == n.bdSeq && (answer || next.bdSeq.number != 0)
-	if continues {
+	if continues && n.doubt == trusted {
 		next.since = n.since
-	} else if !alive && answer && l.adrift != 0 {
+	} else if (!alive || n.doubt != trusted) && answer && l.adrift != 0 {
 		next.since = l.adrift - 1
+	}
+	if continues && n.doubt == suspect {
+		l.excused = now
 	}
 	if alive && next.bdSeq != n.bdSeq {
 		n.announceGone(origin) // Its death was missed.
@@ -125,7 +134,7 @@ func (d *decoder) takeBirth(n *node, l *link, whole bool, origin format.Origin) 
 	if !whole {
 		declarations = nil // The earlier ones are void all the same.
 	}
-	for range ns.declare(n, string(a.name), declarations, l.newest) {
+	for range ns.declare(n, string(a.name), declarations, l.adrift-1, l.newest) {
 		origin.Count("births_forgotten")
 	}
 }

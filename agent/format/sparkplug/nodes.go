@@ -15,6 +15,7 @@ import (
 const (
 	sessionPrefix = "sparkplug/session/"
 	tablePrefix   = "sparkplug/birth/"
+	damageKey     = "sparkplug/damage"
 	// overhead is charged for each node and table, so that their number is bounded too.
 	overhead = 256
 	// linkBudget holds some thirty thousand nodes.
@@ -49,6 +50,8 @@ type session struct {
 	bdSeq optional
 	// born says that the node's own birth was seen, and dead that its death was.
 	born, dead bool
+	// doubt is of the tables from before since.
+	doubt doubt
 }
 
 func loadNodes(env format.Env) *nodes {
@@ -57,7 +60,7 @@ func loadNodes(env format.Env) *nodes {
 	for _, key := range ns.store.Keys(sessionPrefix) {
 		r := wire.Reader{Rest: ns.store.Load(key)}
 		since, bdSeq, flags := r.Varint(), r.Uvarint(), r.Byte()
-		ns.add(strings.TrimPrefix(key, sessionPrefix)).session = session{since, optional{bdSeq, flags&1 != 0}, flags&2 != 0, flags&4 != 0}
+		ns.add(strings.TrimPrefix(key, sessionPrefix)).session = session{since, optional{bdSeq, flags&1 != 0}, flags&2 != 0, flags&4 != 0, doubt(flags >> 3)}
 	}
 	for _, key := range ns.store.Keys(tablePrefix) {
 		name := strings.TrimPrefix(key, tablePrefix)
@@ -68,6 +71,7 @@ func loadNodes(env format.Env) *nodes {
 		ns.add(strings.Join(levels[:min(2, len(levels))], "/")).tables[name] = t
 		ns.used += t.size(name)
 	}
+	ns.distrustAfterDamage(env.StateDamaged)
 	return ns
 }
 
@@ -84,17 +88,18 @@ func (ns *nodes) add(name string) *node {
 	return n
 }
 
-// table returns the one that gives a message its meaning, or nil.
-func (ns *nodes) table(a *address, m *format.Message) *table {
+// table returns the one that gives a message its meaning, or nil. One that is in doubt still gives
+// types by name, which beats a guess, but no names.
+func (ns *nodes) table(a *address, m *format.Message) (t *table, names bool) {
 	n := ns.byName[string(a.nodeName)]
 	if n == nil || a.verb == birth {
-		return nil
+		return nil, false
 	}
-	t := n.tables[string(a.name)]
-	if t != nil && m.Replay && m.Received <= t.since {
-		return nil
+	t = n.tables[string(a.name)]
+	if t == nil || m.Replay && m.Received <= t.since {
+		return nil, false
 	}
-	return t
+	return t, n.names(t, m)
 }
 
 func (ns *nodes) setSession(n *node, s session) {
@@ -102,14 +107,15 @@ func (ns *nodes) setSession(n *node, s session) {
 		return
 	}
 	n.session = s
-	flags := byte(oneIf(s.bdSeq.known) | oneIf(s.born)<<1 | oneIf(s.dead)<<2)
+	flags := byte(oneIf(s.bdSeq.known) | oneIf(s.born)<<1 | oneIf(s.dead)<<2 | int(s.doubt)<<3)
 	ns.store.Store(sessionPrefix+n.name, append(binary.AppendUvarint(binary.AppendVarint(nil, s.since), s.bdSeq.number), flags))
 }
 
 // withdraw takes all of a node's tables out of use. If keep is set, they become its former ones.
 func (ns *nodes) withdraw(n *node, keep bool) {
-	for name := range n.tables {
+	for name, t := range n.tables {
 		ns.store.Store(tablePrefix+name, nil)
+		t.doubted = n.doubts(t)
 	}
 	ns.release(n.former)
 	if n.tables, n.former = map[string]*table{}, n.tables; !keep {
@@ -142,13 +148,17 @@ func (ns *nodes) undeclare(n *node, name string) *table {
 	return ns.take(n.former, name)
 }
 
-// declare keeps what a birth received at now has declared. It returns how many nodes or births found no room.
-func (ns *nodes) declare(n *node, name string, declarations []byte, now int64) (forgotten int) {
-	t := &table{since: n.since, declarations: bytes.Clone(declarations)}
-	if earlier := ns.undeclare(n, name); earlier != nil {
-		if t.since = earlier.since; t.contradicts(earlier) {
-			t.since = now
-		}
+// declare keeps what a birth received at now has declared; no message was missed after unbroken. It returns how
+// many nodes or births found no room.
+func (ns *nodes) declare(n *node, name string, declarations []byte, unbroken, now int64) (forgotten int) {
+	t := &table{since: max(n.since, unbroken), declarations: bytes.Clone(declarations)}
+	switch earlier := ns.undeclare(n, name); {
+	case earlier == nil || n.doubts(earlier):
+	case earlier.doubted && !bytes.Equal(t.declarations, earlier.declarations):
+	case t.contradicts(earlier):
+		t.since = max(n.since, now)
+	default:
+		t.since = earlier.since
 	}
 	fits := func() bool { return ns.used+t.size(name) <= ns.room }
 	for t.size(name) <= ns.room/2 && !fits() && ns.heard.Front() != n.place {

@@ -34,13 +34,16 @@ type metric struct {
 
 // A reader lists the metrics of one message, with the members of templates among them.
 type reader struct {
-	table   *table // Nil without a birth.
-	isBirth bool
+	// table is nil without a birth. aliases is the same, or nil while that is in doubt.
+	table, aliases *table
+	isBirth        bool
 
 	metrics []metric
 	// declared is the table that a birth makes.
 	declared []byte
 	bdSeq    optional
+	// doubt is how far the metrics contradict the aliases.
+	doubt doubt
 	// count is of all metrics, unknown of those without a name, and guessed of those without a type.
 	count, unknown, guessed int
 	unknownAlias            optional
@@ -53,14 +56,17 @@ type optional struct {
 	known  bool
 }
 
-func (r *reader) begin(t *table, isBirth bool) {
+func (r *reader) begin(t *table, names, isBirth bool) {
 	*r = reader{table: t, isBirth: isBirth, metrics: r.metrics[:0], declared: r.declared[:0], names: r.names[:0]}
+	if names {
+		r.aliases = t
+	}
 }
 
 // release lets go of the payload, and of what an outsized one took.
 func (r *reader) release() {
 	clear(r.metrics)
-	if r.table = nil; 80*cap(r.metrics)+cap(r.declared)+cap(r.names) > 1<<20 {
+	if r.table, r.aliases = nil, nil; 80*cap(r.metrics)+cap(r.declared)+cap(r.names) > 1<<20 {
 		*r = reader{}
 	}
 }
@@ -133,7 +139,7 @@ func (r *reader) resolve(m *wireMetric, parent []byte) bool {
 	if len(m.name) == 0 {
 		var declared spb.Type
 		if m.hasAlias {
-			m.name, declared = r.table.byAlias(m.alias, parent != nil)
+			m.name, declared = r.aliases.byAlias(m.alias, parent != nil)
 		}
 		if len(m.name) == 0 {
 			if r.unknown++; r.unknown == 1 {
@@ -141,8 +147,14 @@ func (r *reader) resolve(m *wireMetric, parent []byte) bool {
 			}
 			return false
 		}
+		r.doubt = max(r.doubt, doubtOf(m, declared))
 		m.datatype = cmp.Or(m.datatype, declared)
 	} else {
+		if m.hasAlias && parent == nil {
+			if name, _ := r.aliases.byAlias(m.alias, false); len(name) > 0 && !bytes.Equal(name, m.name) {
+				r.doubt = void
+			}
+		}
 		if parent != nil {
 			start := len(r.names)
 			r.names = append(append(append(r.names, parent...), '/'), m.name...)

@@ -62,10 +62,10 @@ func TestAGapIsCountedAndItsDataKept(t *testing.T) {
 	if len(s.counts) > 0 {
 		t.Fatalf("an unbroken sequence gave %v", s.counts)
 	}
-	s.expect(s.send("NDATA/n", message(3, aliased(1, 5))), map[string]any{"a": int64(5)})
-	s.send("NDATA/n", message(9))
+	s.expect(s.send("NDATA/n", message(103, aliased(1, 5))), map[string]any{"a": int64(5)})
+	s.send("NDATA/n", message(109))
 	s.wait(30 * time.Second)
-	s.send("NDATA/n", message(10)) // The second gap's request was only put off.
+	s.send("NDATA/n", message(110)) // The second gap's request was only put off.
 	if want := map[string]int{"sequence_gaps": 2, "rebirths_requested": 2}; !maps.Equal(s.counts, want) {
 		t.Errorf("counted %v", s.counts)
 	}
@@ -133,7 +133,7 @@ func TestAReplayUsesOnlyTheAliasesOfItsOwnSession(t *testing.T) {
 			for _, step := range tc.after {
 				step(s)
 			}
-			s.send("DBIRTH/n/d", message(1, declaring("a", 1)))
+			s.send("DBIRTH/n/d", message(uint64(1+oneIf(tc.after == nil)), declaring("a", 1)))
 			if tc.recovers {
 				s.expect(s.replay(letter), map[string]any{"a": int64(-5)})
 			} else {
@@ -144,7 +144,7 @@ func TestAReplayUsesOnlyTheAliasesOfItsOwnSession(t *testing.T) {
 }
 
 // The node gives its alias another meaning in each session, and any message but a death may be lost.
-func TestNoReplayEverGivesAValueTheNameOfAnotherSession(t *testing.T) {
+func TestNoValueEverGetsTheNameOfAnotherSession(t *testing.T) {
 	recovered := 0
 	rapid.Check(t, func(t *rapid.T) {
 		s := newSite(t)
@@ -156,9 +156,9 @@ func TestNoReplayEverGivesAValueTheNameOfAnotherSession(t *testing.T) {
 		births := func(t *rapid.T) {
 			if seq = 2; arrives(t) {
 				s.send("NBIRTH/n", message(0, bdSeq(session*counts)))
-				if arrives(t) {
-					s.send("DBIRTH/n/d", message(1, declaring(name(), 1)))
-				}
+			}
+			if arrives(t) {
+				s.send("DBIRTH/n/d", message(1, declaring(name(), 1)))
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
@@ -172,6 +172,8 @@ func TestNoReplayEverGivesAValueTheNameOfAnotherSession(t *testing.T) {
 				if seq++; arrives(t) {
 					if d := s.send("DDATA/n/d", message(seq-1, aliased(1, 1))); d.Err != nil {
 						letters[&d] = name()
+					} else {
+						s.expect(d, map[string]any{name(): int64(1)})
 					}
 				}
 			},

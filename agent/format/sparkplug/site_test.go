@@ -21,12 +21,13 @@ type failer interface {
 
 // A site is a router with its store, its clock and its input.
 type site struct {
-	t      failer
-	routes []route.Options
-	router *route.Router
-	stored store
-	now    int64
-	batch  record.Batch
+	t       failer
+	routes  []route.Options
+	router  *route.Router
+	stored  store
+	damaged time.Time
+	now     int64
+	batch   record.Batch
 
 	published []string
 	counts    map[string]int
@@ -47,7 +48,7 @@ func newSite(t failer, adjust ...func(*Options)) *site {
 
 func (s *site) restart() {
 	var err error
-	if s.router, err = route.New(s.routes, route.Env{State: s.stored}); err != nil {
+	if s.router, err = route.New(s.routes, route.Env{State: s.stored, StateDamaged: s.damaged}); err != nil {
 		s.t.Fatalf("%v", err)
 	}
 }
@@ -78,7 +79,7 @@ func (s *site) send(topic string, payload []byte) decoded {
 // replay is as the agent's: through routes of its own, which may change nothing.
 func (s *site) replay(d decoded) decoded {
 	s.t.Helper()
-	other := &site{t: s.t, routes: s.routes, stored: maps.Clone(s.stored)}
+	other := &site{t: s.t, routes: s.routes, stored: maps.Clone(s.stored), damaged: s.damaged}
 	other.restart()
 	d.message.Replay, d.message.Origin = true, nil
 	d = other.decode(d.message)

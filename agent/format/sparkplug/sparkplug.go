@@ -82,12 +82,16 @@ func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 	}
 	r := &d.reader
 	defer r.release()
-	r.begin(d.nodes.table(a, m), a.verb == birth)
+	t, names := d.nodes.table(a, m)
+	r.begin(t, names, a.verb == birth)
 	if err == nil {
 		err = r.readMetrics(p.fields, nil, p.timestamp, 0, false)
 	}
 	if !m.Replay {
-		d.follow(m, p, err == nil)
+		if doubted := d.follow(m, p, err == nil); doubted && err == nil && a.verb == data {
+			r.begin(t, false, false)
+			err = r.readMetrics(p.fields, nil, p.timestamp, 0, false)
+		}
 	}
 	if err != nil || a.verb == death {
 		return err

@@ -14,6 +14,8 @@ import (
 type table struct {
 	// since is a receive time: the table holds for every message after it.
 	since int64
+	// doubted says that it was in doubt when a rebirth withdrew it.
+	doubted bool
 	// declarations are in the stored form. The indexes are made when a message first needs them.
 	declarations []byte
 	aliases      *[2]aliasIndex // Of top-level metrics, and of members.

@@ -1,0 +1,121 @@
+package sparkplug
+
+import (
+	"bytes"
+	"encoding/binary"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/format/sparkplug/spb"
+)
+
+// A doubt is how much speaks for a birth that was missed, which may have given aliases other meanings.
+type doubt uint8
+
+const (
+	trusted doubt = iota
+	// suspect has a harmless explanation too, such as a long gap. So if the node does not answer the
+	// request for a rebirth, its data is recorded again.
+	suspect
+	void
+)
+
+const (
+	// shortGap is the most lost messages for which a seq that falls counts as having wrapped.
+	shortGap = 32
+	// excusedFor is how long a fall of seq means nothing after one that a birth has shown to be harmless.
+	// Some nodes count for each device apart.
+	excusedFor = int64(5 * time.Minute)
+	// stragglerMillis is how far a message that was overtaken or repeated may be behind the newest.
+	stragglerMillis = 60_000
+)
+
+// doubts reports whether a table is from before the sign of a missed birth.
+func (n *node) doubts(t *table) bool { return n.doubt != trusted && t.since < n.since }
+
+// names reports whether the aliases of a table hold for a message.
+func (n *node) names(t *table, m *format.Message) bool {
+	return !n.doubts(t) || n.doubt == suspect && !m.Replay && m.Received-n.since >= answerWithin
+}
+
+// distrust puts all of a node's present tables in doubt, for the messages after since.
+func (ns *nodes) distrust(n *node, level doubt, since int64) {
+	next := session{since: max(since, n.since), bdSeq: n.bdSeq, born: n.born, doubt: max(level, n.doubt)}
+	if n.dead {
+		next.bdSeq, next.born = optional{}, false
+	}
+	for _, t := range n.tables {
+		next.since = max(next.since, t.since+1)
+	}
+	ns.release(n.former)
+	ns.setSession(n, next)
+}
+
+// distrustAfterDamage voids the stored tables once for each damage, which may have undone a later birth.
+func (ns *nodes) distrustAfterDamage(found time.Time) {
+	mark := binary.AppendVarint(nil, found.UnixNano())
+	if found.IsZero() || bytes.Equal(ns.store.Load(damageKey), mark) {
+		return
+	}
+	for _, n := range ns.byName {
+		ns.distrust(n, void, found.UnixNano())
+	}
+	ns.store.Store(damageKey, mark)
+}
+
+// weigh looks in a message that has been read and counted for signs that a birth was missed.
+func (d *decoder) weigh(n *node, l *link, p payload, now int64) (found bool) {
+	level := trusted
+	switch {
+	case n.dead:
+		level = void
+	case l.adrift == 0 || !p.hasSeq:
+		// No message has been missed since the birth, or nothing tells.
+	case d.reader.doubt == void:
+		level = void
+	case !d.rebirth || n.doubt != trusted:
+		// Nothing would settle a suspicion, or there is one already.
+	case d.reader.doubt == suspect:
+		level = suspect
+	case !l.fallsAt(p):
+	case l.excused != 0 && now-l.excused < excusedFor:
+		l.excused = now
+	default:
+		level = suspect
+	}
+	if level != trusted {
+		d.nodes.distrust(n, level, l.adrift-1)
+	}
+	return level != trusted
+}
+
+// fallsAt reports whether seq has gone back as it does after a birth.
+func (l *link) fallsAt(p payload) bool {
+	seq := uint8(p.seq)
+	straggles := p.timestamp != 0 && p.timestamp <= l.timestamp && l.timestamp-p.timestamp < stragglerMillis
+	return l.counted && seq < l.next-1 && seq-l.next > shortGap && !straggles
+}
+
+// doubtOf compares a metric with the type that a birth declared for its alias.
+func doubtOf(m *wireMetric, declared spb.Type) doubt {
+	switch {
+	case declared == spb.Unknown || m.datatype == declared:
+	case m.datatype != spb.Unknown:
+		return void
+	case m.carrier != spb.NoValue && !carries(&m.value, declared):
+		return suspect
+	}
+	return trusted
+}
+
+func carries(v *value, t spb.Type) bool {
+	switch {
+	case t <= spb.UInt64 || t == spb.DateTime:
+		return v.isInteger()
+	case t == spb.Text || t == spb.UUID:
+		return v.carrier == spb.StringValue
+	case t == spb.File || t > spb.Template:
+		return v.carrier == spb.BytesValue
+	}
+	return typeByCarrier[v.carrier] == t
+}
