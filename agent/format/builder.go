@@ -82,7 +82,7 @@ func (b *Builder) Begin(m *Message, batch *record.Batch) {
 	b.message, b.batch, b.mark = m, batch, batch.Mark()
 	b.outcome, b.values, b.spelledOut = Outcome{}, 0, 0
 	b.routeTags, b.unnamed = b.routeTags[:0], 0
-	b.planner.declared = nil
+	b.planner.declared, b.planner.admit = nil, nil
 	b.Leave(Envelope{})
 }
 

@@ -18,9 +18,10 @@ func NewDeclared(types map[string]Type) *Declared {
 	return &Declared{types: types, id: binary.AppendUvarint(nil, declarations.Add(1))}
 }
 
-// Declare applies types to the whole message. It comes before any value.
-func (b *Builder) Declare(d *Declared) {
+// Declare applies types to the whole message. It comes before any value. A field that neither they nor the
+// route declare is shown to admit, at least when it first comes, and an error is that of the message.
+func (b *Builder) Declare(d *Declared, admit func(field string) error) {
 	// A null gives no field, but makes these layouts differ from those under other types.
 	b.Null(d.id)
-	b.planner.declared, b.inherited.layout = d.types, len(b.layout)
+	b.planner.declared, b.planner.admit, b.inherited.layout = d.types, admit, len(b.layout)
 }

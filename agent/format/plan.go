@@ -38,7 +38,8 @@ type planner struct {
 	speller
 	table              nameTable
 	inherit            []string
-	declared           map[string]Type // By the decoder, for this message.
+	declared           map[string]Type          // By the decoder, for this message.
+	admit              func(field string) error // Likewise; nil admits all.
 	shapes             record.Shapes
 	records, envelopes record.Memo[string, *plan]
 
@@ -138,7 +139,13 @@ func (p *planner) walk(layout []byte, count int, visit func(*name, slot)) error 
 			return err
 		}
 		n := &p.table.names[i]
-		visit(n, slot{name: n.text, scaling: n.scaling, cell: cell, from: kind, declared: cmp.Or(n.declared, p.declared[n.text])})
+		declared := cmp.Or(n.declared, p.declared[n.text])
+		if p.admit != nil && declared == undeclared && n.role == roleField {
+			if err := p.admit(n.text); err != nil {
+				return err
+			}
+		}
+		visit(n, slot{name: n.text, scaling: n.scaling, cell: cell, from: kind, declared: declared})
 		cell++
 		return nil
 	})

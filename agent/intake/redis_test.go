@@ -29,26 +29,36 @@ func TestAPointKeepsItsTypeWheneverRedisIsAway(t *testing.T) {
 	options := edgebox.NewOptions().(*edgebox.Options)
 	options.Redis = &edgebox.Redis{URL: server.URL}
 	r.routes = []route.Options{{Topic: "edgeData/+", Decoder: options}}
-	restartAndSend := func(v int) {
+	restartAndSend := func(metrics string) {
 		var packed bytes.Buffer
 		w := zlib.NewWriter(&packed)
-		fmt.Fprintf(w, `[{"object":"d","metrics":{"v":"%d"}}]`, v)
+		fmt.Fprintf(w, `[{"object":"d","metrics":{%s}}]`, metrics)
 		r.must(w.Close())
 		r.restart()
 		r.send(r.open("", false), input.Message{Topic: "edgeData/HZ.EB1", Payload: base64.StdEncoding.AppendEncode(nil, packed.Bytes())})
 	}
-	restartAndSend(1)
-	restartAndSend(2)
+	restartAndSend(`"v":"1","plain":1`)
+	restartAndSend(`"v":"2"`)
 	server.Start(t)
 	r.awaitDecoded(2)
-	server.Kill()
-	restartAndSend(3)
+	// Redis learns of a point, and is away before the agent has asked again.
+	client = redis.NewClient(&redis.Options{Addr: server.Addr})
+	r.must(client.HSet(t.Context(), "site:dataType:HZ", "new", "INT32").Err())
+	r.must(client.Close())
+	server.Stop(t)
+	restartAndSend(`"plain":3,"v":"3"`)
+	if waiting := r.lettersWaiting(); waiting != 0 {
+		t.Fatalf("%d messages wait, though all their points are known", waiting)
+	}
+	restartAndSend(`"v":"4","new":4`)
+	server.Start(t)
+	r.awaitDecoded(4)
 
 	var got []any
 	for _, row := range r.rows() {
-		got = append(got, row.Fields["v"])
+		got = append(got, row.Fields["v"], row.Fields["plain"], row.Fields["new"])
 	}
-	if !slices.Equal(got, []any{int64(1), int64(2), int64(3)}) || r.lettersWaiting() != 0 {
+	if !slices.Equal(got, []any{int64(1), 1.0, nil, int64(2), nil, nil, int64(3), 3.0, nil, int64(4), nil, int64(4)}) || r.lettersWaiting() != 0 {
 		t.Errorf("stored %#v, and %d letters wait", got, r.lettersWaiting())
 	}
 }

@@ -19,7 +19,13 @@ type decoder struct {
 	scanner       jsonscan.Scanner
 	site, gateway []byte
 	alarmPoints   alarmPoints
-	sites         *sites // Nil without Redis.
+
+	// These are nil without Redis. admit is admitPoint, bound once.
+	sites      *sites
+	undeclared *undeclared
+	admit      func(point string) error
+	// waits says that this message may wait for Redis, so it is not held.
+	waits bool
 }
 
 func (*decoder) Traits() format.Traits { return format.Traits{Measurement: "edgebox"} }
@@ -36,7 +42,20 @@ func (d *decoder) Ready(topic string) bool {
 		return true
 	}
 	_, err := d.sites.use(site)
-	return err == nil
+	return err == nil && d.sites.current(site, grace)
+}
+
+// admitPoint decides on a point for which neither the route nor Redis's last answer has a type.
+func (d *decoder) admitPoint(point string) error {
+	// With more grace than in Ready, so that a message which was let go is not held again.
+	if d.undeclared.admit(d.site, point, d.sites.current(string(d.site), 2*grace)) {
+		return nil
+	}
+	cause := fmt.Errorf("a new point's type has yet to be read from Redis: %q of %q", format.Excerpt(point), format.Excerpt(d.site))
+	if d.waits {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", format.ErrHeld, cause)
 }
 
 // AlarmPoints implements format.AlarmSource.
@@ -55,12 +74,12 @@ func (d *decoder) declare(site string, m *format.Message, b *format.Builder) err
 		return fmt.Errorf("the site's name is longer than %d bytes: %q", maxSiteName, format.Excerpt(site))
 	}
 	find := d.sites.use
-	if m.Replay || d.sites.env.MayWait {
+	if d.waits = m.Replay || d.sites.env.MayWait; d.waits {
 		find = d.sites.await
 	}
 	a, err := find(site)
 	if err == nil {
-		b.Declare(a.declared)
+		b.Declare(a.declared, d.admit)
 	}
 	return err
 }
@@ -86,6 +105,9 @@ func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 		for more := s.Enter(); more; more = s.NextItem() {
 			d.readItem(b)
 		}
+	}
+	if d.sites != nil && !m.Replay {
+		d.undeclared.save()
 	}
 	return s.Finish()
 }

@@ -86,6 +86,7 @@ func (o *Options) Open(env format.Env) (format.Decoder, error) {
 			return nil, err
 		}
 		d.sites = openSites(source, o.Redis.refresh(), d.alarmPoints, env)
+		d.undeclared, d.admit = loadUndeclared(env), d.admitPoint
 	}
 	return d, nil
 }

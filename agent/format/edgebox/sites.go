@@ -22,6 +22,8 @@ const (
 	maxPoints = 100_000
 	// askLimit bounds the reading of one site.
 	askLimit = 10 * time.Second
+	// grace is how far past refresh an answer is still current, so that there is time to read the next.
+	grace = time.Second
 	// After a failure the wait doubles from firstRetry to lastRetry.
 	firstRetry, lastRetry = 250 * time.Millisecond, 15 * time.Second
 )
@@ -51,12 +53,13 @@ type answer struct {
 }
 
 type site struct {
-	answer *answer // Nil until Redis has answered once.
-	stored *answer
-	heard  time.Time
-	due    time.Time // When to ask again.
-	retry  time.Duration
-	fault  error
+	answer   *answer // Nil until Redis has answered once.
+	stored   *answer
+	heard    time.Time
+	answered time.Time // Zero until Redis has answered in this run.
+	due      time.Time // When to ask again.
+	retry    time.Duration
+	fault    error
 }
 
 // sites keeps the last answer for each site. A message that finds its site's answer missing or old has
@@ -104,6 +107,14 @@ func (s *sites) last(name string) *answer {
 	return nil
 }
 
+// current reports whether a site's answer is as new as it would be with Redis there, give or take slack.
+func (s *sites) current(name string, slack time.Duration) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	known := s.known[name]
+	return known != nil && time.Since(known.answered) < s.refresh+slack
+}
+
 // use returns the answer to decode by, and has it stored with the records. It never waits for Redis.
 func (s *sites) use(name string) (*answer, error) {
 	s.mu.Lock()
@@ -131,7 +142,7 @@ func (s *sites) use(name string) (*answer, error) {
 func (s *sites) await(name string) (*answer, error) {
 	s.mu.Lock()
 	known := s.find(name)
-	ask := known.answer == nil && !time.Now().Before(known.due)
+	ask := !time.Now().Before(known.due)
 	s.mu.Unlock()
 	if ask {
 		conn := s.source.connect()
@@ -214,7 +225,7 @@ func (s *sites) read(conn connection, name string) {
 	}
 	known.answer, known.fault = next, err
 	if err == nil {
-		known.retry, known.due = 0, time.Now().Add(s.refresh)
+		known.retry, known.answered, known.due = 0, time.Now(), time.Now().Add(s.refresh)
 	} else {
 		known.retry = min(max(2*known.retry, firstRetry), lastRetry)
 		known.due = time.Now().Add(known.retry)
