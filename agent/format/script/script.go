@@ -61,7 +61,8 @@ func (d *decoder) call(m *format.Message) ([]byte, error) {
 	result, err := d.runner.Call(string(format.TrimBOM(m.Payload)), map[string]any{
 		"topic": m.Topic, "bytes": m.Payload, "received": m.Received / int64(time.Millisecond),
 	})
-	if errors.Is(err, script.ErrTimeout) {
+	// A time-out on probation does not prolong it: a sound script that needs more than its share would never get out.
+	if errors.Is(err, script.ErrTimeout) && d.timeouts < timeoutsAllowed {
 		d.timeouts, d.lastTimeout = d.timeouts+1, time.Now()
 	}
 	if err == nil && len(result) == 0 {

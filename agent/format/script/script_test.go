@@ -116,6 +116,9 @@ func TestAScriptThatKeepsTimingOutGetsLessTime(t *testing.T) {
 			t.Errorf("call %d had %v", i, got)
 		}
 	}
+	if began := d.lastTimeout; allowed() == d.timeout || d.lastTimeout != began {
+		t.Error("a time-out on probation prolongs it, so a slow script never gets its time back")
+	}
 	if d.lastTimeout = d.lastTimeout.Add(-2 * probation); allowed() != d.timeout {
 		t.Error("the probation does not end")
 	}
