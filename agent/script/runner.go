@@ -3,6 +3,7 @@ package script
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"runtime/metrics"
 	"sync/atomic"
 	"time"
@@ -42,6 +43,7 @@ type Runner struct {
 	program *Program
 	machine *machine
 	watch   *time.Timer
+	heap    heapWatch
 	stuck   atomic.Int32
 }
 
@@ -63,6 +65,17 @@ func (r *Runner) Call(args ...any) ([]byte, error) {
 }
 
 func (r *Runner) run(job func(*machine)) ([]byte, error) {
+	r.heap.begin()
+	result, err := r.attempt(job)
+	if r.heap.grown > MaxMemory/2 {
+		// Otherwise the collector would take this for the heap's new size, and the next call start from there.
+		r.machine = nil
+		debug.FreeOSMemory()
+	}
+	return result, err
+}
+
+func (r *Runner) attempt(job func(*machine)) ([]byte, error) {
 	if r.stuck.Load() >= maxStuck {
 		return nil, fmt.Errorf("%w: earlier calls are still inside a built-in function", ErrTimeout)
 	}
@@ -102,7 +115,6 @@ func (r *Runner) await(m *machine) (finished bool, err error) {
 		r.watch = time.NewTimer(watchEvery)
 	}
 	defer r.watch.Stop()
-	var heap heapWatch
 	for spent, last := time.Duration(0), time.Now(); spent < r.Timeout; {
 		r.watch.Reset(watchEvery)
 		select {
@@ -114,7 +126,7 @@ func (r *Runner) await(m *machine) (finished bool, err error) {
 		now := time.Now()
 		spent, last = spent+min(now.Sub(last), 10*watchEvery), now
 
-		if heap.outgrown() {
+		if r.heap.outgrown() {
 			return false, ErrMemory
 		}
 	}
@@ -122,15 +134,35 @@ func (r *Runner) await(m *machine) (finished bool, err error) {
 }
 
 // A heapWatch notices a call that takes too much memory. Go does not say who owns memory, but over so
-// short a time, growth on this scale is the script's. Garbage does not count: it looks at what the
-// collector last found alive, and by default that runs whenever the heap has doubled.
-type heapWatch struct{ start uint64 }
+// short a time, growth on this scale is the script's.
+type heapWatch struct {
+	samples [3]metrics.Sample
+	// start is the heap's size before the call. usual is what garbage alone could bring it to: the
+	// size at which the collector was to run.
+	start, usual int64
+	taken        time.Time
+	// grown is the most that the call was seen to add.
+	grown int64
+}
 
-func (w *heapWatch) outgrown() bool {
-	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/live:bytes"}}
-	metrics.Read(samples)
-	if w.start == 0 {
-		w.start = samples[0].Value.Uint64()
+func (w *heapWatch) read() (size, live, goal int64) {
+	w.samples = [...]metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/goal:bytes"}}
+	metrics.Read(w.samples[:])
+	value := func(i int) int64 { return int64(min(w.samples[i].Value.Uint64(), 1<<62)) }
+	return value(0), value(1), value(2)
+}
+
+// begin lets calls in quick succession share one reading.
+func (w *heapWatch) begin() {
+	if w.grown > 0 || time.Since(w.taken) >= watchEvery {
+		size, _, goal := w.read()
+		w.start, w.usual, w.taken, w.grown = size, max(size, goal), time.Now(), 0
 	}
-	return samples[1].Value.Uint64() > w.start+MaxMemory
+}
+
+// outgrown does not wait for a collection, by which time the heap may have doubled again.
+func (w *heapWatch) outgrown() bool {
+	size, live, _ := w.read()
+	w.grown = max(w.grown, size-w.usual, live-w.start)
+	return w.grown > MaxMemory
 }

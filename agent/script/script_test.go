@@ -142,8 +142,20 @@ func TestAnEndlessScriptIsStopped(t *testing.T) {
 
 func TestAScriptThatHoardsIsStopped(t *testing.T) {
 	r := runner(t, "function main() { var kept = []\nfor (;;) kept.push(new Uint8Array(1 << 18)) }")
-	if _, err := r.Call(); !errors.Is(err, ErrMemory) || !strings.HasSuffix(err.Error(), "line 2") {
-		t.Errorf("got %v", err)
+	_, before, _ := new(heapWatch).read()
+	for range 3 {
+		if _, err := r.Call(); !errors.Is(err, ErrMemory) || !strings.HasSuffix(err.Error(), "line 2") {
+			t.Errorf("got %v", err)
+		}
+		if size, _, _ := new(heapWatch).read(); size > before+MaxMemory/2 {
+			t.Fatalf("the heap had %d bytes, and the next call would start from %d", before, size)
+		}
+	}
+}
+
+func TestGarbageIsNoHoard(t *testing.T) {
+	if _, err := runner(t, `function main() { for (let i = 0; i < 3000; i++) new Uint8Array(1 << 15) }`).Call(); err != nil {
+		t.Error(err)
 	}
 }
 
