@@ -32,6 +32,16 @@ func Tune() (limit int64) {
 	return limit
 }
 
+// Frugally runs work at the start that makes much garbage, such as parsing a thousand rules, so that it
+// does not set the process's peak.
+func Frugally(work func()) {
+	ReleaseCode()
+	usual := debug.SetGCPercent(headroom / 2)
+	work()
+	debug.SetGCPercent(usual)
+	debug.FreeOSMemory()
+}
+
 // unlimited is below the number that version 1 shows for no limit.
 const unlimited = 1 << 62
 

@@ -28,7 +28,11 @@ func (runCommand) Help() string {
 func (r runCommand) Run(c *console) error {
 	ctx, stop := untilInterrupted()
 	defer stop()
-	cfg, err := r.load()
+	var (
+		cfg *config.Config
+		err error
+	)
+	memory.Frugally(func() { cfg, err = r.load() })
 	if err != nil {
 		return err
 	}
