@@ -230,6 +230,22 @@ func TestLossesAreToldOnce(t *testing.T) {
 	s.expect(minute)
 }
 
+func TestHeldMessagesAreDeadLettersOnlyIfTheyStayHeld(t *testing.T) {
+	s := newSite(t)
+	held := func(taken, released uint64) {
+		s.Spool.Readers[queue.DeadLetterReader] = spool.ReaderStats{Counts: spool.Counts{Taken: taken}, Waiting: taken - released}
+		s.Holding, s.Released = taken > released, released
+	}
+	held(50, 0)
+	s.expect(5 * second)
+	held(50, 50)
+	s.expect(2 * minute)
+	held(100, 50)
+	s.expect(2*minute, "raised dead_letters_growing new dead letters: 50")
+	held(100, 100)
+	s.expect(second, "cleared dead_letters_growing")
+}
+
 func TestASilentDeviceIsBlamedOnlyIfItCouldBeHeard(t *testing.T) {
 	s := newSite(t)
 	set := func(name string, silent bool, heard time.Time) {

@@ -21,6 +21,7 @@ const (
 	// maxHeldTopics bounds those whose order is kept. The messages of further ones are still decoded.
 	maxHeldTopics = 4096
 	askHeldEvery  = 250 * time.Millisecond
+	releasedEvent = "held_released"
 )
 
 var errBehindHeld = fmt.Errorf("%w: it waits behind earlier messages of its topic", format.ErrHeld)
@@ -81,6 +82,16 @@ func (h *held) has(input, topic string) bool {
 	}
 	_, ok := h.topics[heldTopic{input, topic}.hash()]
 	return ok
+}
+
+// Held reports whether messages are held, and how many have been let go since the spool was made.
+func (in *Intake) Held() (holding bool, released uint64) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, books := range in.books {
+		released += books.Events[releasedEvent]
+	}
+	return len(in.held.topics) > 0, released
 }
 
 // hold notes that the open group gets a held letter.
@@ -186,6 +197,7 @@ func (in *Intake) offerHeld(m *deadletter.Message) {
 		return
 	}
 	s := stream{port: in.portOf(m.Input), late: true}
+	s.port.count(releasedEvent, 1)
 	books := s.port.books
 	books.Received, books.DeadLetters = books.Received-min(books.Received, 1), books.DeadLetters-min(books.DeadLetters, 1)
 	first, oldest, newest, floor := g.batch.Len(), g.oldest, g.newest, in.stamps.floor

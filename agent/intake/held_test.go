@@ -102,6 +102,9 @@ func TestHeldMessagesAreDecodedUnaidedEvenAfterARestart(t *testing.T) {
 	r.send(r.open("", false), gated("b", `{"v":11}`))
 	r.awaitDecoded(6)
 	r.wantValues(0, 1, 2, 3, 10, 11)
+	if _, released := r.intake.Held(); released == 0 || released != r.intake.Books()["in"].Events["held"] {
+		t.Errorf("%d were let go, and the books are %+v", released, r.intake.Books()["in"])
+	}
 }
 
 func TestALongBacklogKeepsItsOrderWhileMoreArrives(t *testing.T) {
