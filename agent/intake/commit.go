@@ -3,6 +3,7 @@ package intake
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -38,9 +39,18 @@ func (in *Intake) Run(ctx context.Context) error {
 	}
 	in.close()
 	if err := in.commit(ctx, &encoder); err != nil {
-		return err
+		return in.unlessFull(err)
 	}
 	in.savePresence()
+	return nil
+}
+
+// unlessFull lets a stop with a full spool be an orderly one: that is no failure of the agent.
+func (in *Intake) unlessFull(err error) error {
+	if !errors.Is(err, spool.ErrFull) {
+		return err
+	}
+	in.log.Warn("stopping with a full spool; the last messages are not acknowledged")
 	return nil
 }
 

@@ -368,7 +368,7 @@ func TestAStopWithAFullSpoolCountsWhatNobodyWillSendAgain(t *testing.T) {
 		_, err = s.Submit(&input.Message{Topic: "plain/a", Payload: fmt.Appendf(nil, `{"v":"%x"}`, text)})
 	}
 	cancel()
-	if err := <-done; !errors.Is(err, spool.ErrFull) {
+	if err := <-done; err != nil {
 		t.Errorf("the stop gave %v", err)
 	}
 	r.must(r.spool.Close())
