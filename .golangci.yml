@@ -22,6 +22,9 @@ linters:
       - comments
       - std-error-handling
   settings:
+    errcheck:
+      # A bufio.Writer keeps its first error for Flush.
+      exclude-functions: [(*bufio.Writer).Write, (*bufio.Writer).WriteByte, (*bufio.Writer).WriteString]
     misspell:
       ignore-rules:
         - mosquitto

@@ -56,8 +56,8 @@ func (o *sinkOptions) Validate() (err error) {
 var testCatalog = Catalog{
 	Inputs: map[string]func() input.Options{"mqtt": func() input.Options { return &inputOptions{Protocol: "auto"} }},
 	Formats: map[string]func() format.Options{
-		"json":    func() format.Options { return json.NewOptions() },
-		"tasmota": func() format.Options { return tasmota.NewOptions() },
+		"json":    json.NewOptions,
+		"tasmota": tasmota.NewOptions,
 	},
 	Sinks:   map[string]func() sink.Options{"influxdb": func() sink.Options { return &sinkOptions{Version: 3, Dir: "out"} }},
 	LeftOut: LeftOut{Sinks: []string{"postgres"}},

@@ -48,6 +48,6 @@ func (manualCommand) Run(c *console, call *kong.Context) error {
 			}
 		}
 	}
-	page.WriteString(manualEnd)
+	fmt.Fprint(page, manualEnd)
 	return page.Flush()
 }
