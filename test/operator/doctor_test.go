@@ -76,7 +76,7 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 		"input expired":    {fmt.Sprintf("{type: broker, listen: %q, tls: {cert: old.pem, key: old.pem}}", s.broker), "free to listen", "old.pem expired on", "-> renew it"},
 		"input expiring":   {fmt.Sprintf("{type: tcp, listen: %q, tls: {cert: soon.pem, key: soon.pem}}", s.admin), "warning", "soon.pem expires in 2d23h"},
 		"sink good":        {influx(1, "password: right-secret, database: site, "+trust), `lets the account write to "site"`, "ok: the server's certificate is valid"},
-		"sink new":         {influx(1, "password: right-secret, database: fresh, "+trust), "ok", `no database "fresh" yet`},
+		"sink new":         {influx(1, "password: right-secret, database: fresh, "+trust), "ok: ", `no database "fresh" yet`},
 		"sink password":    {influx(1, "password: wrong-secret, database: site, "+trust), "fault", "401", "-> check token, or username and password"},
 		"sink version":     {influx(3, "password: right-secret, database: site, "+trust), "fault", "-> set version to 1"},
 		"sink name":        {influx(1, fmt.Sprintf("database: site, tls: {ca: %q, server_name: other.example}", certs.CAFile)), "fault", "tls.server_name"},
@@ -87,7 +87,7 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 		"sink three-token": {tokened(3, v3.URL, "wrong-secret", "site"), "fault", "-> check token"},
 		"sink forward":     {mqtt(broker.URL, "password: wrong-secret"), "fault", "username and password"},
 		"sink folder":      {"{type: file, dir: file/out}", "fault", "-> a file has the folder's name"},
-		"sink files":       {"{type: file, dir: out}", "ok"},
+		"sink files":       {"{type: file, dir: out}", "ok: files can be made"},
 		"sink history":     {fmt.Sprintf(`{type: iotdb, url: "iotdb://%s"}`, servers.FreeAddr(t)), "fault", "-> start the server"},
 	}
 	sections := map[string]string{}
@@ -108,7 +108,7 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 	contains(t, "Redis", said["route right/+"]+said["route wrong/+"], "lets the account read", "-> check username and password")
 	contains(t, "the agent", said["agent"], "warning: it is not running")
 	contains(t, "the disk", said["disk"], "can be written")
-	contains(t, "the clock", said["clock"], "ok")
+	contains(t, "the clock", said["clock"], "ok: it says")
 	if all := fmt.Sprint(said); strings.Contains(all, "-secret") {
 		t.Errorf("a password is in %s", all)
 	}
