@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,7 +49,7 @@ func TestBadMessageCostsOnlyItself(t *testing.T) {
 		if err := json.Unmarshal([]byte(line), &letter); err != nil {
 			t.Fatal(err)
 		}
-		want, kept := bad[letter.Topic], append(letter.Binary, letter.Payload...)
+		want, kept := bad[letter.Topic], slices.Concat(letter.Binary, []byte(letter.Payload))
 		if letter.Topic == "counter/huge" {
 			want.payload = want.payload[:64<<10]
 		}
