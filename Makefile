@@ -7,7 +7,7 @@ export GOFLAGS := $(sort -trimpath $(shell go env GOFLAGS))
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GO_BUILD = CGO_ENABLED=0 go build -ldflags '-s -w -X main.version=$(VERSION)'
 
-# Narrow a run with, for example: make test PACKAGES=./spool/... TEST_FLAGS='-run Crash'
+# Narrow a run with, for example: make test PACKAGES=./spool/... TEST_FLAGS='-run Crash' SERVERS=mosquitto
 PACKAGES ?= ./...
 TEST_FLAGS ?=
 # The race detector needs cgo and a 64-bit machine. `make test RACE=` leaves it out.
@@ -40,7 +40,7 @@ run: build
 
 # Results are never cached: Go cannot see a change in the servers, or in a binary that a test builds.
 test:
-	@scripts/fetch-servers
+	@scripts/fetch-servers $(SERVERS)
 	@CGO_ENABLED=0 go build -o .cache/testreport ./scripts/testreport
 	@.cache/testreport go test -json -count=1 -timeout=30m $(RACE) $(TEST_FLAGS) $(PACKAGES)
 

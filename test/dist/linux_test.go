@@ -116,7 +116,7 @@ func TestServiceInstall(t *testing.T) {
 }
 
 // The README's two commands, and go install, on a Debian that has only Go, make and git. It borrows the
-// host's Go with its caches and authorities. CLEAN_PACKAGES narrows the tests.
+// host's Go with its caches and authorities. CLEAN_FLAGS is added to make test, to narrow it.
 func TestCleanDebian(t *testing.T) {
 	goEnv := strings.Fields(run(t, exec.Command("go", "env", "GOROOT", "GOCACHE", "GOMODCACHE", "GOPROXY")))
 	source, err := filepath.Abs(repository)
@@ -132,11 +132,7 @@ func TestCleanDebian(t *testing.T) {
 		_, err := try(c.command("sh", "-ec", "cd /src; bin/edgespool health -c configs/quickstart.yaml; bin/edgespool simulate --count 10; grep -r measurement data/out"))
 		return err
 	})
-	narrowed := ""
-	if packages := os.Getenv("CLEAN_PACKAGES"); packages != "" {
-		narrowed = " PACKAGES='" + packages + "'"
-	}
-	t.Log(c.sh(t, "cd /src; make test"+narrowed+" 2>&1"))
+	t.Log(c.sh(t, "cd /src; make test "+os.Getenv("CLEAN_FLAGS")+" 2>&1"))
 	c.sh(t, "cd /src; go install -trimpath ./cmd/edgespool; /root/go/bin/edgespool version")
 	t.Log(c.sh(t, `git config --global url./src.insteadOf https://github.com/edgespool/edgespool; rm /root/go/bin/edgespool
 		GOPRIVATE=github.com/edgespool go install -trimpath github.com/edgespool/edgespool/cmd/edgespool@$(git -C /src rev-parse HEAD)
