@@ -25,7 +25,7 @@ const (
 
 // repackLoop takes half a core at most.
 func (s *Spool) repackLoop(ctx context.Context) {
-	for wait := time.Second; ; {
+	for wait := time.Duration(0); ; {
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
@@ -101,9 +101,27 @@ func (s *Spool) repack(ctx context.Context, now time.Time) (worked bool, err err
 }
 
 // chooseSources returns the spans of one queue that are due, in order, as far as there is room to copy them.
-func (s *Spool) chooseSources(now time.Time) (sources []*span) {
-	bytes, size := s.bytes(), s.room.segmentSize()
-	room, tight := max(s.mayTake(true)-bytes, 0)*7/8-fileOverhead, bytes > s.room.limit()/2
+//
+// Each start makes a head, so restarts can use up even the reserve. Heads that are mostly empty are then repacked
+// all the same: that may pass the cap for a moment, but nothing else would ever make room.
+func (s *Spool) chooseSources(now time.Time) []*span {
+	room := max(s.mayTake(true)-s.bytes(), 0)*7/8 - fileOverhead
+	if sources := s.sourcesWithin(room, now, func(*segment) bool { return true }); len(sources) > 0 || s.bytes() <= s.mayTake(false) {
+		return sources
+	}
+	return s.sourcesWithin(s.room.segmentSize()/2, now, mostlyEmpty)
+}
+
+func mostlyEmpty(seg *segment) bool {
+	var used int64
+	for _, sp := range seg.Spans {
+		used += sp.Bytes
+	}
+	return used < seg.size/4
+}
+
+func (s *Spool) sourcesWithin(room int64, now time.Time, eligible func(*segment) bool) (sources []*span) {
+	size, tight := s.room.segmentSize(), s.bytes() > s.room.limit()/2
 	resting := func(p *progress) bool { return now.Sub(p.moved) >= restingAfter }
 	for _, name := range slices.Sorted(maps.Keys(s.queues)) {
 		var (
@@ -123,7 +141,7 @@ func (s *Spool) chooseSources(now time.Time) (sources []*span) {
 			}
 			age := now.Sub(seg.sealed)
 			due := tight || seg.Damaged || age >= backlogAfter || age >= restingAfter && s.awaited(name, sp.Range, resting)
-			if due && taken < size && taken+sp.Bytes <= room {
+			if due && eligible(seg) && taken < size && taken+sp.Bytes <= room {
 				sources, taken = append(sources, sp), taken+sp.Bytes
 			}
 		}

@@ -113,7 +113,8 @@ func (s *Spool) mayTake(urgent bool) int64 {
 }
 
 // deadlocked is told of a change that finds no room. It reports whether that would turn records into dead letters,
-// and all who wait for those records are stuck likewise. Then only older letters can make way for the backlog.
+// and all who wait for those records are stuck likewise, and repacking cannot help. Then only
+// older letters can make way for the backlog.
 func (s *Spool) deadlocked(change *Change) bool {
 	if !change.Urgent || !slices.ContainsFunc(change.Blocks, func(b Block) bool { return b.Queue == DeadLetters }) {
 		return false
@@ -128,7 +129,7 @@ func (s *Spool) deadlocked(change *Change) bool {
 		}
 		p.stuck = time.Now()
 		return !slices.ContainsFunc(c.Done, func(r Range) bool { return s.awaited(p.Queue, r, mayMove) })
-	})
+	}) && len(s.sourcesWithin(s.room.segmentSize()/2, time.Now(), mostlyEmpty)) == 0
 }
 
 // drained reports whether waiting can make no more room.

@@ -144,7 +144,7 @@ func TestABacklogWhoseDeadLettersOutgrowTheReserveStillDrains(t *testing.T) {
 				t.Fatalf("%v: %+v", err, s.Stats())
 			}
 		}
-		if folderSize(s.folder.dir) > smallCap {
+		if repackAll(t, s); folderSize(s.folder.dir) > smallCap {
 			t.Fatalf("the folder has %d bytes", folderSize(s.folder.dir))
 		}
 	}
@@ -167,5 +167,27 @@ func TestAFewDeadLettersDoNotFillASpoolOnACrowdedVolume(t *testing.T) {
 			must(t, s.Commit(change))
 		}
 		s.Stage(nil, Confirmation{Reader: "db", Done: Ranges{{6001, s.Next("data")}}})
+	}
+}
+
+// Every start makes a head with all the state in it, and a run that ends at once repacks nothing.
+func TestASpoolThatRestartsHaveFilledRecovers(t *testing.T) {
+	options := testOptions(scratch(t), smallCap, ReaderOptions{Name: "db", Queue: "data"}, ReaderOptions{Name: "letters", Queue: DeadLetters})
+	for full := false; !full; {
+		s := mustOpen(t, options)
+		must(t, s.Commit(Change{State: map[string][]byte{"large": make([]byte, 20<<10)}}))
+		blocks := []Block{makeBlock("data", s.Next("data"), 1), makeBlock(DeadLetters, s.Next(DeadLetters), 1)}
+		full = errors.Is(s.Commit(Change{Blocks: blocks, Urgent: true}), ErrFull)
+		must(t, s.Close())
+	}
+	s := mustOpen(t, options)
+	defer s.Close()
+	refusal := Change{Blocks: []Block{makeBlock(DeadLetters, s.Next(DeadLetters), 1)}, Confirm: []Confirmation{{Reader: "db", Done: Ranges{{1, 2}}, Dead: 1}}, Urgent: true}
+	must(t, s.Commit(Change{State: map[string][]byte{"small": {1}}}))
+	repackAll(t, s)
+	must(t, s.Commit(refusal))
+	must(t, add(s, "data", 100))
+	if stats := s.Stats(); stats.Bytes > smallCap/2 || stats.Readers["letters"].Dropped > 0 {
+		t.Errorf("got %+v", stats)
 	}
 }

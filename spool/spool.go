@@ -184,9 +184,9 @@ func everySecond(ctx context.Context, work func()) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for {
+		work() // At once too, or a run of restarts would never get to it.
 		select {
 		case <-ticker.C:
-			work()
 		case <-ctx.Done():
 			return
 		}
