@@ -47,7 +47,7 @@ test:
 # Needs Linux, root, a loop device and strace. Narrow it with, for example: make torture TORTURE_FLAGS='-run Faults/mqtt5 -kills 100 -seed 7'
 torture:
 	@scripts/fetch-servers
-	go test ./test/torture -v -count=1 -timeout=2h -parallel=4 -full -kills=1000 -power-cuts=200 -births=20 -pages=0 -sample=10 $(TORTURE_FLAGS)
+	go test ./test/torture -v -count=1 -timeout=2h -parallel=4 -full -kills=1000 -power-cuts=200 -births=20 -messages=200000 -pages=0 -sample=10 $(TORTURE_FLAGS)
 
 lint: $(LINT)
 	CGO_ENABLED=0 $(LINT) run $(PACKAGES)

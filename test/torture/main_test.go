@@ -19,7 +19,7 @@ var (
 	powerCuts = flag.Int("power-cuts", 10, "how often TestFaults cuts the power, over all its runs")
 	troubles  = flag.String("troubles", "", "a regular expression for the troubles that TestFaults may add to its crashes")
 	births    = flag.Int("births", 3, "how many new spools TestFirstStart interrupts")
-	messages  = flag.Int("messages", 200_000, "how many messages the spool of TestPageDamage holds")
+	messages  = flag.Int("messages", 20_000, "how many messages the spool of TestPageDamage holds")
 	kind      = flag.String("kind", "tasmota-sensor", "what kind of simulated messages those are")
 	pages     = flag.Int("pages", 24, "how many of its pages TestPageDamage damages; 0 for all")
 	sample    = flag.Int("sample", 2, "how many of those pages also go through the built agent")

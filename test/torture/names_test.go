@@ -17,7 +17,7 @@ import (
 
 // names follows, through strace, which names the agent has made without syncing their folder.
 //
-// ext4 keeps such a name once any file has been synced, which hides a missing sync of the folder. POSIX promises
+// ext4 keeps such a name once any file has been synced, which often hides a missing sync of the folder. POSIX promises
 // no such thing, so after a power cut these names are undone.
 type names struct {
 	root, trace string

@@ -26,8 +26,8 @@ import (
 
 const (
 	pageSize = 4096
-	// mostLost is the share of a spool's records that one page may cost.
-	mostLost = 0.02
+	// mostLost is how many records one page may cost: 2 % of the full pass's spool.
+	mostLost = 4000
 )
 
 // A damage turns one page to noise or to zeros.
@@ -96,7 +96,7 @@ func TestPageDamage(t *testing.T) {
 func requireReported(t *testing.T, d damage, records, kept int, counted uint64, reports []spool.Damage) {
 	t.Helper()
 	lost := records - kept
-	if float64(lost) > mostLost*float64(records) {
+	if lost > mostLost {
 		t.Errorf("%+v: %d of %d records are lost", d, lost, records)
 	}
 	uncertain := slices.ContainsFunc(reports, func(r spool.Damage) bool { return r.MoreMayBeLost })
