@@ -56,7 +56,7 @@ func TestEveryValueReachesEveryDatabase(t *testing.T) {
 	influx.Stop(t)
 	publish(t, broker.Addr, plant.seconds(30)...)
 	awaitIntake("tree", "table")
-	iotdb.Stop(t)
+	iotdb.StopDataNode(t)
 	publish(t, broker.Addr, plant.seconds(30)...)
 	agent.Kill()
 	publish(t, broker.Addr, plant.seconds(30)...)

@@ -97,6 +97,12 @@ func (db *IoTDB) Kill() {
 	db.configNode.kill()
 }
 
+// StopDataNode keeps what Stop keeps, and the Start after it is quicker.
+func (db *IoTDB) StopDataNode(t TB) {
+	t.Helper()
+	must(t, db.dataNode.stop())
+}
+
 // KillDataNode loses what Kill loses, and the Start after it is quicker.
 func (db *IoTDB) KillDataNode() { db.dataNode.kill() }
 

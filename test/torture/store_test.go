@@ -82,7 +82,7 @@ func ioTDB(t *testing.T) *store {
 		},
 		// A restart takes many seconds.
 		troubles: []trouble{
-			{name: "IoTDB stops", most: 1, begin: func(*run) func() { db.Stop(t); return func() { db.Start(t) } }},
+			{name: "IoTDB stops", most: 1, begin: func(*run) func() { db.StopDataNode(t); return func() { db.Start(t) } }},
 			{name: iotdbKills, most: 2, first: true, begin: func(r *run) func() {
 				r.awaitDelivery()
 				db.KillDataNode()
