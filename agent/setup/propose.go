@@ -14,6 +14,7 @@ import (
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/route"
+	filters "github.com/edgespool/edgespool/agent/topic"
 )
 
 // maxRoutes keeps the file short. The routes with the most topics stay.
@@ -34,12 +35,16 @@ func Propose(samples Samples, formats map[string]func() format.Options) (routes 
 	decodes := trial(formats)
 	topicsOf, families := map[Route][]string{}, map[family]map[string]string{}
 	for _, topic := range slices.Sorted(maps.Keys(samples)) {
-		levels, payload := strings.Split(topic, "/"), samples[topic]
-		if r, ok := knownRoute(levels, payload, formats, decodes); ok {
+		if r, ok := knownRoute(strings.Split(topic, "/"), samples[topic], formats, decodes); ok {
 			topicsOf[r] = append(topicsOf[r], topic)
-			continue
 		}
-		name := plainFormat(topic, payload, decodes)
+	}
+	known := slices.Collect(maps.Keys(topicsOf))
+	for topic, payload := range samples {
+		if slices.ContainsFunc(known, func(r Route) bool { return filters.Match(r.Topic, topic) }) {
+			continue // That route would take it first.
+		}
+		levels, name := strings.Split(topic, "/"), plainFormat(topic, payload, decodes)
 		if name == "" || slices.Contains(chatter, levels[0]) || !isLiteral(levels[0]) {
 			continue
 		}
