@@ -111,8 +111,8 @@ func checkBooks(t failer, s *Spool) {
 	}
 }
 
-func confirmAll(s *Spool, reader string) {
-	s.Stage(nil, Confirmation{Reader: reader, Done: Ranges{{0, math.MaxUint64}}})
+func confirmAll(s *Spool) {
+	s.Stage(nil, Confirmation{Reader: "db", Done: Ranges{{0, math.MaxUint64}}})
 }
 
 func repackAll(t failer, s *Spool) {

@@ -157,7 +157,7 @@ func (s *Spool) giveWay(anyLetters bool) bool {
 	tail, finished := s.unneeded()
 	victim := s.droppable(anyLetters)
 	s.mu.Unlock()
-	switch spare := append(tail, finished...); {
+	switch spare := slices.Concat(tail, finished); {
 	case len(spare) > 0:
 		return s.free(spare[len(spare)-1], extDelivered)
 	case s.freeSetAside():

@@ -74,7 +74,7 @@ func TestTheTailIsWhatWasDeliveredLastAndGivesWayFirst(t *testing.T) {
 	// The fresh records go first, and the backlog after them.
 	s.Stage(nil, Confirmation{Reader: "db", Done: Ranges{{1001, 4001}}})
 	s.tidy()
-	confirmAll(s, "db")
+	confirmAll(s)
 	s.tidy()
 	if tail := s.Reader("db").Tail(); !tail.Contains(1000) || tail.Contains(2000) {
 		t.Fatalf("the tail is %v", tail)
@@ -91,7 +91,7 @@ func TestAChangeLargerThanTheCapWaitsOnlyForTheBacklog(t *testing.T) {
 	if err := add(s, "data", 20_000); !errors.Is(err, ErrFull) {
 		t.Fatalf("got %v", err)
 	}
-	confirmAll(s, "db")
+	confirmAll(s)
 	must(t, add(s, "data", 20_000))
 }
 
@@ -128,7 +128,8 @@ func TestABacklogWhoseDeadLettersOutgrowTheReserveStillDrains(t *testing.T) {
 	if err := flood(t, s, "data"); !errors.Is(err, ErrFull) {
 		t.Fatalf("got %v", err)
 	}
-	for refuse(s, "a") == nil {
+	for err := error(nil); err == nil; {
+		err = refuse(s, "a")
 	}
 	if r := s.Stats().Readers; r["letters"].Dropped > 0 || r["a"].Waiting == 0 {
 		t.Fatalf("while the other sink is down, giving up letters frees no data: %+v", r)

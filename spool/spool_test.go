@@ -73,7 +73,7 @@ func TestAReaderThatLeavesKeepsItsBacklogAndClaimsNoMore(t *testing.T) {
 	if got := readable(t, s, "db", "data"); !slices.Equal(got, Ranges{{1, 21}}) {
 		t.Errorf("the new reader has %v", got)
 	}
-	confirmAll(s, "db")
+	confirmAll(s)
 	s.tidy()
 	if got := readable(t, s, "old", "data"); !slices.Equal(got, Ranges{{1, 11}}) || !s.Stats().Readers["old"].Absent {
 		t.Errorf("the old reader has %v", got)
@@ -130,7 +130,7 @@ func TestStagedChangesAreSavedAndThenNothingIsWritten(t *testing.T) {
 		s := mustOpen(t, options)
 		defer s.Close()
 		must(t, add(s, "data", 3))
-		confirmAll(s, "db")
+		confirmAll(s)
 		time.Sleep(6 * time.Second)
 		before := contentsOf(t, dir)
 		time.Sleep(10 * time.Minute)

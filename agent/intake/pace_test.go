@@ -14,7 +14,7 @@ type link struct {
 	offered func(now time.Duration) int
 }
 
-func (l link) run(length time.Duration) (commitsPerSecond float64, longestQueue, sent int) {
+func (l link) run(length time.Duration) (commitsPerSecond float64, longestQueue int) {
 	const step, syncTime = 100 * time.Microsecond, 3 * time.Millisecond
 	type ack struct {
 		at time.Duration
@@ -34,7 +34,7 @@ func (l link) run(length time.Duration) (commitsPerSecond float64, longestQueue,
 			inFlight -= acks[0].n
 		}
 		for queued += l.offered(now); queued > 0 && inFlight < l.window; queued-- {
-			inFlight, uncommitted, sent = inFlight+1, uncommitted+1, sent+1
+			inFlight, uncommitted = inFlight+1, uncommitted+1
 			p.arrived(now, committing+uncommitted, uncommitted)
 		}
 		longestQueue = max(longestQueue, queued)
@@ -46,7 +46,7 @@ func (l link) run(length time.Duration) (commitsPerSecond float64, longestQueue,
 			committing, uncommitted, lastCommit, commits = uncommitted, 0, now, commits+1
 		}
 	}
-	return float64(commits) / length.Seconds(), longestQueue, sent
+	return float64(commits) / length.Seconds(), longestQueue
 }
 
 func every(period time.Duration, n int) func(time.Duration) int {
@@ -78,7 +78,7 @@ func TestCalmTrafficSparesTheFlash(t *testing.T) {
 		"15 together, every second": every(time.Second, 15),
 	} {
 		t.Run(name, func(t *testing.T) {
-			if rate, _, _ := (link{window: 1000, declared: 1000, offered: offered}).run(2 * time.Minute); rate > 2.9 {
+			if rate, _ := (link{window: 1000, declared: 1000, offered: offered}).run(2 * time.Minute); rate > 2.9 {
 				t.Errorf("%.1f commits a second", rate)
 			}
 		})
@@ -104,7 +104,7 @@ func TestWaitingNeverLimitsASender(t *testing.T) {
 		"a wide window at 30,000 a second":     {link{window: 1000, declared: 1000, offered: every(time.Millisecond, 30)}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if _, queue, _ := tc.run(time.Minute); queue > tc.maxQueue {
+			if _, queue := tc.run(time.Minute); queue > tc.maxQueue {
 				t.Errorf("%d messages queued up at the sender", queue)
 			}
 		})

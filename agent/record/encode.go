@@ -162,7 +162,8 @@ func (e *Encoder) putTimes(records []Record) {
 			unit++
 		}
 	}
-	out := append(e.sections[sectionTimes], byte(unit))
+	out := e.sections[sectionTimes]
+	out = append(out, byte(unit))
 	e.clock.reset(len(e.seriesIDs))
 	for i, series := range e.seriesOf {
 		t := records[i].Time / timeUnits[unit]

@@ -74,7 +74,8 @@ func (s Series) String() string {
 // wellFormed reports whether s holds a measurement and whole tags.
 func (s Series) wellFormed() bool {
 	texts := 0
-	for rest, ok := string(s), true; rest != ""; texts++ {
+	for rest := string(s); rest != ""; texts++ {
+		var ok bool
 		if _, rest, ok = cutText(rest); !ok {
 			return false
 		}
