@@ -17,8 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const mebibyte = 1 << 20
-
 // A process is a running subject.
 type process struct {
 	*scope

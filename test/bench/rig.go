@@ -60,8 +60,8 @@ func (s *scope) prepare(u setup) *rig {
 	if r.program == nil {
 		r.program = []string{s.agent}
 	}
-	if r.setup.dir == "" {
-		r.setup.dir = s.tempDir()
+	if r.dir == "" {
+		r.dir = s.tempDir()
 	}
 	if !r.down {
 		r.db.listen(s)
@@ -81,7 +81,7 @@ func (r *rig) configure() {
 	r.must(os.WriteFile(r.configFile, []byte(config), 0o600))
 }
 
-func (r *rig) spoolDir() string { return filepath.Join(r.setup.dir, "spool") }
+func (r *rig) spoolDir() string { return filepath.Join(r.dir, "spool") }
 
 // start returns a rig that is ready for messages.
 func (s *scope) start(u setup) *rig {

@@ -54,5 +54,5 @@ max_undelivered_messages = %d
 [[outputs.influxdb]]
 urls = ["http://%s"]
 skip_database_creation = true
-`, r.work.batch, 4*r.work.batch, r.buffer, r.setup.dir, r.source.addr, strings.ReplaceAll(r.work.topic, "{device}", "+"), 2*r.work.batch, parser, r.db.addr)
+`, r.work.batch, 4*r.work.batch, r.buffer, r.dir, r.source.addr, strings.ReplaceAll(r.work.topic, "{device}", "+"), 2*r.work.batch, parser, r.db.addr)
 }
