@@ -95,7 +95,9 @@ func (s *Spool) commit(change Change) error {
 	}
 	s.publish(&change, head, size, time.Since(began))
 	for _, name := range s.tombstones {
-		_ = s.folder.remove(name) // The next start tries again.
+		if name != s.reusable.name() {
+			_ = s.folder.remove(name) // The next start tries again.
+		}
 	}
 	s.tombstones = nil
 	if t.snapshot != nil {

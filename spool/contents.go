@@ -24,6 +24,8 @@ type contents struct {
 	highest segmentID
 	// setAside are the damaged files that are kept, oldest first.
 	setAside []file
+	// reusable is kept for the next head, if it has a size. It changes under the spool's writing and mu.
+	reusable file
 }
 
 func newContents() contents {
@@ -171,5 +173,5 @@ func (c *contents) bytes() (total int64) {
 	for _, f := range c.setAside {
 		total += f.size
 	}
-	return total
+	return total + c.reusable.size
 }

@@ -84,6 +84,44 @@ func TestACrashAtAnyStepLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAHeadWrittenOverADeliveredOneShowsNothingOfIt(t *testing.T) {
+	root := scratch(t)
+	dir, copied := filepath.Join(root, "live"), filepath.Join(root, "copy")
+	var owed Ranges
+	options := testOptions(dir, 1<<20)
+	options.reached = func(step string) {
+		copyFolder(t, dir, copied)
+		s := mustOpen(t, testOptions(copied, 1<<20))
+		defer s.Close()
+		missing, stats := owed.Without(readable(t, s, "db", "data")), s.Stats()
+		if len(missing) > 0 || len(stats.Damage) > 0 || stats.Readers["db"].Lost > 0 {
+			t.Fatalf("at step %s, %v are missing, and the counts are %+v", step, missing, stats)
+		}
+		checkBooks(t, s)
+	}
+	s := mustOpen(t, options)
+	reused := 0
+	for range 40 {
+		next := s.Next("data")
+		kept, _ := os.Stat(s.folder.path(s.reusable.name()))
+		must(t, add(s, "data", 120))
+		owed = Ranges{{next, next + 120}}
+		if head, _ := os.Stat(s.head.path); kept != nil && os.SameFile(kept, head) && head.Size() >= kept.Size() {
+			reused++
+		}
+		s.Stage(nil, Confirmation{Reader: "db", Done: Ranges{{1, next}}})
+		s.tidy()
+	}
+	if must(t, s.Close()); reused < 3 {
+		t.Errorf("%d heads were written over", reused)
+	}
+	for _, path := range glob(dir, "*"+extDelivered) {
+		if info, err := os.Stat(path); err != nil || info.Size() > 0 {
+			t.Errorf("%s keeps its space after the end: %v", path, err)
+		}
+	}
+}
+
 // A power cut keeps any of the pages that a commit wrote before its first sync.
 func TestATornCommitIsWholeOrAbsent(t *testing.T) {
 	root := scratch(t)

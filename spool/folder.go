@@ -181,12 +181,14 @@ func (f *folder) publish(id segmentID, ext string) error {
 	return syncDir(f.dir)
 }
 
-// bury turns a segment into a tombstone.
-func (f *folder) bury(name, tombstone string) error {
+// bury turns a segment into a tombstone, which is empty unless its space is to be kept.
+func (f *folder) bury(name, tombstone string, keep bool) error {
 	if os.Rename(f.path(name), f.path(tombstone)) != nil {
 		return f.remove(name) // A full disk may have no room for another name.
 	}
-	f.reached("buried")
+	if f.reached("buried"); keep {
+		return nil
+	}
 	return os.Truncate(f.path(tombstone), 0)
 }
 

@@ -105,8 +105,9 @@ func (s *Spool) free(seg *segment, tombstone string) (freed bool) {
 		_ = os.WriteFile(s.folder.path(seg.ID.name(tombstone)), nil, 0o600) // Without it, a crash reports more damage.
 		damaged = os.Rename(s.folder.path(seg.name()), s.folder.path(aside.name())) == nil
 	}
+	keep := !damaged && tombstone == extDelivered && s.worthReusing(seg)
 	if !damaged {
-		if err := s.folder.bury(seg.name(), seg.ID.name(tombstone)); err != nil {
+		if err := s.folder.bury(seg.name(), seg.ID.name(tombstone), keep); err != nil {
 			s.log.Warn("cannot delete a file of the spool", "error", err)
 			return false
 		}
@@ -121,6 +122,8 @@ func (s *Spool) free(seg *segment, tombstone string) (freed bool) {
 	s.unsaved.touch().segments[seg.ID] = true
 	if damaged {
 		s.setAside = append(s.setAside, aside)
+	} else if keep {
+		s.reusable = file{id: seg.ID, ext: tombstone, size: seg.size}
 	}
 	excess := len(s.setAside) > maxSetAside
 	s.mu.Unlock()

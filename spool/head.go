@@ -41,7 +41,7 @@ func (snap *snapshot) write(w *writer) error {
 
 func (s *Spool) startHead(t *transaction) (*writer, error) {
 	var base int64
-	head, err := s.folder.create(t.snapshot.id, extHead, func(w *writer) error {
+	head, err := s.folder.create(t.snapshot.id, extHead, s.takeReusable(), func(w *writer) error {
 		if err := t.snapshot.write(w); err != nil {
 			return err
 		}

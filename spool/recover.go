@@ -192,6 +192,7 @@ func (s *Spool) takeOver(files *listing) error {
 		_ = s.folder.remove(f.name())
 	}
 	for _, f := range files.tombstones {
+		_ = os.Truncate(s.folder.path(f.name()), 0) // If that fails, its space comes back with the next commit.
 		s.tombstones = append(s.tombstones, f.name())
 	}
 	if s.newest != nil {

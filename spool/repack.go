@@ -57,7 +57,7 @@ func (s *Spool) repack(ctx context.Context, now time.Time) (worked bool, err err
 		return false, nil
 	}
 	var copied Ranges
-	w, err := s.folder.create(id, extPack, func(w *writer) (err error) {
+	w, err := s.folder.create(id, extPack, "", func(w *writer) (err error) {
 		copied, err = s.fillPack(ctx, w, sources)
 		return err
 	})

@@ -158,6 +158,8 @@ func (s *Spool) giveWay(anyLetters bool) bool {
 	victim := s.droppable(anyLetters)
 	s.mu.Unlock()
 	switch spare := slices.Concat(tail, finished); {
+	case s.freeReusable():
+		return true
 	case len(spare) > 0:
 		return s.free(spare[len(spare)-1], extDelivered)
 	case s.freeSetAside():

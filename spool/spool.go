@@ -165,9 +165,11 @@ func (s *Spool) Close() error {
 	var err error
 	if !s.readOnly {
 		s.freeFinished()
+		s.freeReusable()
 		err = s.commit(Change{})
 		s.seal()
 		s.freeFinished()
+		s.freeReusable()
 	}
 	s.reading.Lock()
 	defer s.reading.Unlock()

@@ -38,14 +38,18 @@ type writer struct {
 	values []byte
 }
 
-// create makes a segment atomically: it appears synced and with all that fill wrote, or not at all.
-func (f *folder) create(id segmentID, ext string, fill func(*writer) error) (*writer, error) {
+// create makes a segment atomically: it appears synced and with all that fill wrote, or not at all. It
+// uses up the file old, if that is set.
+func (f *folder) create(id segmentID, ext, old string, fill func(*writer) error) (*writer, error) {
 	w := &writer{id: id, path: f.path(id.name(extTemporary))}
 	err := w.open(0)
 	if err == nil {
 		f.reached("created")
 		w.db.NoSync, w.db.NoGrowSync = true, true
 		err = errors.Join(fill(w), w.close())
+	}
+	if old != "" && (err != nil || moveInto(old, w.path) != nil) {
+		_ = os.Remove(old) // The new file serves as well.
 	}
 	if err == nil {
 		err = syncFile(w.path, os.O_RDWR)

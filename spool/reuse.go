@@ -1,0 +1,69 @@
+package spool
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+)
+
+// A delivered head is kept for the next one to be written over. To write into a new file costs each commit
+// three pages of the file system's journal, a third of all that a calm agent writes.
+//
+// The kept file is the segment's tombstone, left uncut, so a crash leaves nothing new to deal with. Its old
+// pieces fail the checksums of the new segment.
+
+// worthReusing holds only with room to spare, and not for a head that was repacked: a backlog is kept compact.
+func (s *Spool) worthReusing(seg *segment) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	size := s.room.segmentSize()
+	return s.reusable.size == 0 && !seg.Packed && len(seg.Spans) > 0 &&
+		seg.size >= size && seg.size <= 4*size && s.bytes() <= s.room.limit()/2
+}
+
+// takeReusable returns the path of the kept file, or "" if there is none that has done its job as a tombstone.
+// The caller uses the file or deletes it.
+func (s *Spool) takeReusable() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kept := s.reusable
+	if kept.size == 0 || slices.Contains(s.tombstones, kept.name()) {
+		return ""
+	}
+	s.reusable = file{}
+	return s.folder.path(kept.name())
+}
+
+// freeReusable makes the kept file an ordinary tombstone.
+func (s *Spool) freeReusable() (freed bool) {
+	kept := s.reusable
+	if kept.size == 0 {
+		return false
+	}
+	if err := os.Truncate(s.folder.path(kept.name()), 0); err != nil && !os.IsNotExist(err) {
+		return false
+	}
+	s.tombstones = append(s.tombstones, kept.name())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reusable = file{}
+	return true
+}
+
+// moveInto writes a file over the start of an old one, which then takes its name. After an error it is as it was.
+func moveInto(old, path string) error {
+	from, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	to, err := os.OpenFile(old, os.O_WRONLY, 0)
+	if err == nil {
+		_, err = io.Copy(to, from)
+		err = errors.Join(err, to.Close())
+	}
+	if err = errors.Join(err, from.Close()); err != nil {
+		return err
+	}
+	return os.Rename(old, path)
+}
