@@ -21,5 +21,8 @@ func (d *daemon) Stop(t TB) {
 // Kill ends the server as a crash would.
 func (d *daemon) Kill() { d.process.kill() }
 
+// PID is that of the server's first process, in its present run.
+func (d *daemon) PID() int { return d.process.cmd.Process.Pid }
+
 // Log returns what the server has logged, in all its runs.
 func (d *daemon) Log() string { return d.process.log() }

@@ -1,7 +1,10 @@
 package servers
 
 import (
+	"errors"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 )
 
@@ -29,4 +32,17 @@ func removeAtExit(dir string) error {
 		return err
 	}
 	return sweeper.Start()
+}
+
+// shedRoot is for a server that refuses to run as root: it gives the command, and the folder that it runs in, to nobody.
+func shedRoot(cmd *exec.Cmd) error {
+	const nobody = 65534
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	// The script that starts the program may lie where only root can look.
+	script, err := os.ReadFile(cmd.Path)
+	cmd.Path, cmd.Args = "/bin/bash", append([]string{"bash", "-c", string(script)}, cmd.Args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	return errors.Join(err, os.Chmod(filepath.Dir(cmd.Dir), 0o711), os.Chown(cmd.Dir, nobody, nobody))
 }

@@ -11,3 +11,5 @@ func dieWithParent(*exec.Cmd) {}
 func holdForks() (release func()) { return func() {} }
 
 func removeAtExit(string) error { return nil }
+
+func shedRoot(*exec.Cmd) error { return nil }

@@ -11,9 +11,9 @@ import (
 	"time"
 )
 
-// The limits are generous because a JVM on a busy two-core machine is slow; only a failure waits them out.
+// The limits are generous because a JVM or Erlang on a busy two-core machine is slow; only a failure waits them out.
 const (
-	startLimit = 3 * time.Minute
+	startLimit = 8 * time.Minute
 	stopLimit  = 2 * time.Minute
 	queryLimit = time.Minute
 )
@@ -23,13 +23,16 @@ type process struct {
 	name string
 	dir  string
 	argv []string
+	// prepare, if set, has the last word on how the program is started.
+	prepare            func(*exec.Cmd) error
+	stopWith, killWith os.Signal
 
 	cmd    *exec.Cmd
 	exited <-chan struct{}
 }
 
 func newProcess(t TB, name, dir string, argv ...string) *process {
-	p := &process{name: name, dir: dir, argv: argv}
+	p := &process{name: name, dir: dir, argv: argv, stopWith: syscall.SIGTERM, killWith: os.Kill}
 	t.Cleanup(p.kill)
 	return p
 }
@@ -46,6 +49,11 @@ func (p *process) start() error {
 	defer func() { _ = log.Close() }()
 	cmd := exec.Command(p.argv[0], p.argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = p.dir, log, log, environment()
+	if p.prepare != nil {
+		if err := p.prepare(cmd); err != nil {
+			return err
+		}
+	}
 	exited, err := StartChild(cmd)
 	if err != nil {
 		return fmt.Errorf("start %s: %w", p.name, err)
@@ -99,7 +107,7 @@ func (p *process) stop() error {
 	if !p.running() {
 		return nil
 	}
-	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+	if err := p.cmd.Process.Signal(p.stopWith); err != nil {
 		p.kill() // Windows has no SIGTERM.
 	}
 	select {
@@ -113,7 +121,7 @@ func (p *process) stop() error {
 
 func (p *process) kill() {
 	if p.running() {
-		_ = p.cmd.Process.Kill()
+		_ = p.cmd.Process.Signal(p.killWith)
 		<-p.exited
 	}
 }

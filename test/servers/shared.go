@@ -9,6 +9,8 @@ import (
 var shared struct {
 	sync.Mutex
 	db       *IoTDB
+	rabbitMQ *RabbitMQ
+	postgres *Postgres
 	failure  string
 	cleanups []func()
 }
@@ -17,18 +19,23 @@ var shared struct {
 // It has room for nine databases, so tests should share one, each under a path or table of its own.
 func SharedIoTDB(t TB) *IoTDB {
 	t.Helper()
+	return share(t, &shared.db, func(t TB) *IoTDB { return StartIoTDB(t, IoTDBOptions{}) })
+}
+
+func share[Server any](t TB, server **Server, start func(TB) *Server) *Server {
+	t.Helper()
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.failure != "" {
-		t.Fatalf("the shared IoTDB failed to start in an earlier test: %s", shared.failure)
+		t.Fatalf("a shared server failed to start in an earlier test: %s", shared.failure)
 	}
-	if shared.db == nil {
-		shared.db = StartIoTDB(sharedTB{t}, IoTDBOptions{})
+	if *server == nil {
+		*server = start(sharedTB{t})
 	}
-	return shared.db
+	return *server
 }
 
-// StopShared ends the shared server. Call it from TestMain, after the tests and before any check for
+// StopShared ends the shared servers. Call it from TestMain, after the tests and before any check for
 // leaked goroutines. Without it only Linux ends the server with the test binary.
 func StopShared() {
 	shared.Lock()
@@ -36,7 +43,7 @@ func StopShared() {
 	for _, cleanup := range slices.Backward(shared.cleanups) {
 		cleanup()
 	}
-	shared.db, shared.cleanups = nil, nil
+	shared.db, shared.rabbitMQ, shared.postgres, shared.cleanups = nil, nil, nil, nil
 }
 
 // sharedTB lets a server outlive the test that starts it. It is used with shared locked.

@@ -1,0 +1,59 @@
+package servers
+
+import (
+	"fmt"
+	"net"
+	"path/filepath"
+	"strconv"
+	"time"
+)
+
+// RabbitMQ is a broker that keeps its queues over Stop or Kill, and Start.
+type RabbitMQ struct {
+	daemon
+	Addr string // 127.0.0.1:PORT
+	URL  string // With the login.
+}
+
+// StartRabbitMQ starts a broker that lives until the test ends.
+func StartRabbitMQ(t TB) *RabbitMQ {
+	t.Helper()
+	erl, dir := fetched(t, "rabbitmq", "erl"), TempDir(t, "rabbitmq")
+	mapperPort, addr := FreePort(t), FreeAddr(t)
+	// Erlang would start a port mapper that outlives the test, unless one is there.
+	mapper := newProcess(t, "epmd", dir, fetched(t, "rabbitmq", "epmd"), "-address", "127.0.0.1", "-port", strconv.Itoa(mapperPort))
+	must(t, launch(func() error { return accepting(loopback(mapperPort)) }, mapper))
+
+	r := &RabbitMQ{Addr: addr, URL: "amqp://guest:guest@" + addr}
+	settings := writeLines(t, dir, "rabbitmq.conf", []string{"listeners.tcp.1 = " + addr, "log.console = true", "log.console.use_colors = off", "log.file = false"})
+	r.process = newProcess(t, "rabbitmq", dir, "env", "HOME="+dir,
+		fmt.Sprint("ERL_EPMD_PORT=", mapperPort), "ERL_EPMD_ADDRESS=127.0.0.1", fmt.Sprint("RABBITMQ_DIST_PORT=", FreePort(t)),
+		"RABBITMQ_NODENAME=rabbit@localhost", "RABBITMQ_CONFIG_FILE="+settings, "RABBITMQ_MNESIA_BASE="+filepath.Join(dir, "data"),
+		"RABBITMQ_LOG_BASE="+dir, "RABBITMQ_ENABLED_PLUGINS_FILE="+writeLines(t, dir, "plugins", []string{"[]."}),
+		"RABBITMQ_CONF_ENV_FILE="+filepath.Join(dir, "none"), "RABBITMQ_ADVANCED_CONFIG_FILE="+filepath.Join(dir, "none.config"),
+		erl, "-noinput", "-s", "rabbit", "boot", "-boot", "start_sasl", "+B", "i",
+		// Schedulers that spin would take the cores from the tests, and loading a module waits for every scheduler.
+		"+S", "1", "+SDcpu", "1", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none",
+		"-kernel", "inet_dist_use_interface", "{127,0,0,1}", "-kernel", "prevent_overlapping_partitions", "false",
+		"-syslog", "logger", "[]", "-syslog", "syslog_error_logger", "false")
+	r.ready = func() error {
+		conn, err := net.Dial("tcp", addr)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		_ = conn.SetDeadline(time.Now().Add(queryLimit))
+		if _, err = conn.Write([]byte("AMQP\x00\x00\x09\x01")); err == nil {
+			_, err = conn.Read(make([]byte, 1))
+		}
+		return err
+	}
+	r.Start(t)
+	return r
+}
+
+// SharedRabbitMQ returns this test binary's broker, started on first use. A test that stops it starts it again.
+func SharedRabbitMQ(t TB) *RabbitMQ {
+	t.Helper()
+	return share(t, &shared.rabbitMQ, StartRabbitMQ)
+}
