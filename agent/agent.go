@@ -15,6 +15,7 @@ import (
 	"github.com/edgespool/edgespool/agent/clock"
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/fleet"
 	"github.com/edgespool/edgespool/agent/intake"
 	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/spool"
@@ -144,6 +145,9 @@ func (a *agent) startDrains(cfg *config.Config, sinks sinks) map[string]*drain.D
 		log, to := a.Log.With("sink", s.Name), sinks.opened[s.Name]
 		d := drain.New(s.Name, to, s.Drain, a.spool, a.clock, log)
 		drains[s.Name] = d
+		if uplink, ok := to.(fleet.Uplink); ok {
+			all.Go(func() { a.attend(ctx, cfg, s.Name, uplink, log) })
+		}
 		all.Go(func() {
 			d.Run(ctx)
 			if err := to.Close(); err != nil {

@@ -8,7 +8,6 @@ import (
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/option"
-	"github.com/edgespool/edgespool/agent/route"
 )
 
 type runningInput struct {
@@ -26,7 +25,7 @@ func (a *agent) openInputs(cfg *config.Config) (all []*runningInput, err error) 
 		port := a.intake.Port(declared.Name)
 		opened, err := declared.Options.Open(input.Env{
 			Name: declared.Name, Log: a.Log.With("input", declared.Name), AgentID: a.spool.ID(),
-			Filters: route.Filters(cfg.Routes, declared.Name), Intake: port, Outbox: port.Outbox(),
+			Filters: cfg.Filters(declared.Name), Intake: port, Outbox: port.Outbox(),
 		})
 		if err != nil {
 			discard(all)
@@ -78,7 +77,7 @@ func (a *agent) stopOutdatedInputs(cfg *config.Config) {
 func (a *agent) renewInputs(cfg *config.Config) error {
 	for _, declared := range cfg.Inputs {
 		if in := a.inputs[declared.Name]; in != nil {
-			if err := in.opened.(input.Renewer).Renew(declared.Options, route.Filters(cfg.Routes, declared.Name)); err != nil {
+			if err := in.opened.(input.Renewer).Renew(declared.Options, cfg.Filters(declared.Name)); err != nil {
 				return fmt.Errorf("input %s: %w", declared.Name, err)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/centre"
 	"github.com/edgespool/edgespool/agent/presence"
 )
 
@@ -14,12 +15,14 @@ type overview struct {
 	Status
 	// Now spares the page its browser's clock, which may disagree with a gateway's by years.
 	Now time.Time `json:"now"`
+	// Centre says that a sink can be asked for the gateways.
+	Centre bool `json:"centre"`
 	// AlarmSummaries has a line for each of Alarms.Active.
 	AlarmSummaries []string `json:"alarm_summaries"`
 }
 
 func (a *api) overview(struct{}) (overview, error) {
-	o := overview{Status: a.report(), Now: time.Now(), AlarmSummaries: []string{}}
+	o := overview{Status: a.report(), Now: time.Now(), Centre: centre.Is(a.Config), AlarmSummaries: []string{}}
 	for i := range o.Alarms.Active {
 		o.AlarmSummaries = append(o.AlarmSummaries, o.Alarms.Active[i].Summary())
 	}

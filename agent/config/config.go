@@ -8,6 +8,7 @@ import (
 	"log/slog"
 
 	"github.com/edgespool/edgespool/agent/alerts"
+	"github.com/edgespool/edgespool/agent/command"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/input"
@@ -31,6 +32,8 @@ type Config struct {
 	Sinks    []Sink
 	Rules    []rules.Rule
 	Alerts   alerts.Options
+	// Commands has no devices unless they are configured.
+	Commands command.Options
 	// Warnings point out what is allowed but can hardly be meant.
 	Warnings []Fault
 }

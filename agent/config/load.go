@@ -3,13 +3,14 @@ package config
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/edgespool/edgespool/agent/route"
 )
 
 // Sections are the keys at the top of a file.
-var Sections = []string{"spool", "admin", "log", "presence", "inputs", "routes", "rules", "alerts", "sinks"}
+var Sections = []string{"spool", "admin", "log", "presence", "inputs", "routes", "rules", "alerts", "sinks", "commands"}
 
 // Load reads and checks the file at path, with the variables of its SecretsFile. Its error is a Faults.
 func Load(path string, catalog Catalog) (*Config, error) {
@@ -46,13 +47,17 @@ func (l *loader) config(root place) (*Config, error) {
 		Admin:  l.admin(root.field("admin")),
 		Log:    defaultLog,
 		Inputs: l.inputs(root.field("inputs")),
-		Routes: l.routes(root.field("routes")),
-		Sinks:  l.sinks(root.field("sinks")),
 	}
+	if routes := root.field("routes"); len(routes.items()) > 0 || len(c.Inputs) == 0 || slices.ContainsFunc(c.Inputs, Input.needsRoutes) {
+		c.Routes = l.routes(routes)
+	}
+	c.Sinks = l.sinks(root.field("sinks"))
 	l.fillStruct(root.field("log"), slotsOf(&c.Log))
 	c.Presence = l.presence(root.field("presence"))
 	c.Rules, c.Alerts = l.rules(root.field("rules")), l.alerts(root.field("alerts"))
 	l.checkRouteInputs(root.field("routes"), c)
+	l.checkSharing(root.field("routes"), c)
+	c.Commands = l.commands(root.field("commands"), c)
 	if err := l.err(); err != nil {
 		return nil, err
 	}

@@ -99,7 +99,7 @@ func (l *loader) idleParts(root place, c *Config) (warnings []Fault) {
 		}
 	}
 	for _, in := range c.Inputs {
-		if routesOf[in.Name] == nil {
+		if routesOf[in.Name] == nil && in.needsRoutes() {
 			warn(root.field("inputs").field(in.Name), "no route applies to this input, so none of its messages is stored")
 		}
 	}

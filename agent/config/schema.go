@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/edgespool/edgespool/agent/alerts"
+	"github.com/edgespool/edgespool/agent/command"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/route"
@@ -30,7 +31,7 @@ func Schema(catalog Catalog) []byte {
 		"$schema":              "http://json-schema.org/draft-07/schema#",
 		"title":                "edgespool configuration",
 		"type":                 "object",
-		"required":             []string{"inputs", "routes", "sinks"},
+		"required":             []string{"inputs", "sinks"},
 		"patternProperties":    object{`^(x-|\$schema$)`: true},
 		"additionalProperties": false,
 		"properties": object{
@@ -41,6 +42,7 @@ func Schema(catalog Catalog) []byte {
 			"inputs":   named("Where messages come from, by a name of your choice.", choiceSchema("type", catalog.Inputs, &struct{}{})),
 			"routes":   with(listSchema(ref("route")), "description", "How messages are decoded. The first route that matches takes a message."),
 			"rules":    object{"description": "Alarm rules, by a name of your choice.", "type": []string{"object", "null"}, "additionalProperties": ruleSchema()},
+			"commands": section("What the centre may ask of this gateway's devices.", new(command.DefaultOptions())),
 			"alerts":   section("When the agent reports its own troubles.", new(alerts.DefaultOptions())),
 			"sinks":    named("Where records go, by a name of your choice. The name owns the backlog.", choiceSchema("type", catalog.Sinks, new(drain.DefaultOptions()))),
 		},

@@ -19,7 +19,6 @@ import (
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/option"
-	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/agent/sink"
 )
 
@@ -132,7 +131,7 @@ func (p *Patient) checkAgent() []Finding {
 func (p *Patient) checkInput(ctx context.Context, v *visit, in config.Input) {
 	running := p.Status.Inputs[in.Name]
 	if checker, ok := in.Options.(input.Checker); ok {
-		proved, err := checker.Check(ctx, route.Filters(p.Config.Routes, in.Name))
+		proved, err := checker.Check(ctx, p.Config.Filters(in.Name))
 		if v.conclude(proved, err); err != nil {
 			return
 		}

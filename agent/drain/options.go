@@ -34,7 +34,7 @@ const (
 
 // Only selects records. In a pattern, * stands for any text.
 type Only struct {
-	Kind        []string            `yaml:"kind" help:"data, alarm or both; by default alarm for a sink that tells people, and otherwise data."`
+	Kind        []string            `yaml:"kind" help:"data, alarm or both; by default alarm for a sink that tells people, both for amqp and postgres, and otherwise data."`
 	Measurement []string            `yaml:"measurement" help:"Patterns, one of which the measurement must match."`
 	Tags        map[string][]string `yaml:"tags" help:"For each tag named, patterns, one of which its value must match."`
 }
@@ -66,7 +66,7 @@ func isKind(given, kind string) bool {
 
 func (o *Only) has(kind string, traits sink.Traits) bool {
 	if len(o.Kind) == 0 {
-		return traits.Notices == (kind == kindAlarm)
+		return traits.Relays || traits.Notices == (kind == kindAlarm)
 	}
 	return slices.ContainsFunc(o.Kind, func(given string) bool { return isKind(given, kind) })
 }

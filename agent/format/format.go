@@ -23,6 +23,11 @@ type Options interface {
 	Open(Env) (Decoder, error)
 }
 
+// Sequential marks the Options of a format that can decode a sender's messages only if it sees all of them.
+type Sequential interface {
+	NeedsEveryMessage()
+}
+
 // Env is what the agent lends a decoder. The router leaves no field nil.
 type Env struct {
 	Log   *slog.Logger

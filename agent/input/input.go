@@ -8,6 +8,8 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
 )
 
 // MaxPayload is the size of the largest message that is decoded. A larger one becomes a dead letter
@@ -28,6 +30,17 @@ type Checker interface {
 	// Check tests the server beside a running agent: it takes no message and touches no session of that
 	// agent. It says in a few words what it has proved.
 	Check(ctx context.Context, filters []string) (proved string, err error)
+}
+
+// A SelfDecoder is the Options of an input whose messages can come as Message.Decoded.
+type SelfDecoder interface {
+	// NeedsRoutes reports whether some of them do not.
+	NeedsRoutes() bool
+}
+
+// A Sharer is the Options of an input that may get only a part of each topic's messages.
+type Sharer interface {
+	Shares() bool
 }
 
 // An Input takes messages from the outside.
@@ -131,6 +144,15 @@ type Message struct {
 	// with the same key, topic and payload within KeyLife. The key commits with its message.
 	Key     string
 	KeyLife time.Duration
+	// Decoded is set by an input that has read the payload itself. No route applies then.
+	Decoded *Decoded
+}
+
+// Decoded is the content of a message from another agent, whose intake has fixed times and series for good.
+type Decoded struct {
+	Records record.Batch
+	// Fault makes the message a dead letter.
+	Fault error
 }
 
 var (

@@ -18,11 +18,12 @@ type Port struct {
 	origin origin
 	outbox input.Outbox
 
-	books    *Books
-	dirty    bool // The books have changed since the last commit.
-	problem  error
-	reports  int
-	sessions map[uint64]*stream
+	books     *Books
+	dirty     bool // The books have changed since the last commit.
+	problem   error
+	reports   int
+	sessions  map[uint64]*stream
+	listeners []*Listener
 	// These count the messages that nobody would send again: in the open group, and in the committing one.
 	unanswered, unansweredCommitting uint64
 }

@@ -55,8 +55,14 @@ func (s *stream) Submit(m *input.Message) (fault, err error) {
 	now, steady := in.now()
 	first := g.batch.Len()
 	s.port.origin.begin(m, now, steady)
+	repeats := s.port.books.Repeats
 	fault = s.take(m, now)
-	s.port.origin.end(m, first)
+	if m.Decoded == nil { // The gateway that decoded it answers for its devices' presence.
+		s.port.origin.end(m, first)
+		if s.port.books.Repeats == repeats {
+			s.port.overhear(m, first)
+		}
+	}
 	if errors.Is(fault, format.ErrHeld) {
 		fault = nil // The sender has done nothing wrong.
 	}
@@ -117,6 +123,10 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 		books.DeadLetters++
 		s.bury(m, m.Payload[:keptOfOversized], now, errOversized, false)
 		return errOversized
+	}
+
+	if m.Decoded != nil {
+		return s.adopt(m, now)
 	}
 
 	if !s.late && in.held.has(port.name, m.Topic) {

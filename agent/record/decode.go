@@ -14,12 +14,23 @@ var errMalformed = errors.New("the block's tables and values do not agree")
 type Decoder struct {
 	columns
 	interned Shapes
+	foreign  bool
 	sections [sectionCount]wire.Reader
 	body     []byte
 
 	series       []Series
 	fields, list []Field
 	shapeList    []*Shape
+}
+
+// No block of ours comes near these limits. They keep one from elsewhere from taking all memory.
+const foreignBytes, foreignPoints = 32 << 20, 1 << 20
+
+// AppendForeign is Append for a payload that has not come from our own spool.
+func (d *Decoder) AppendForeign(b *Batch, payload []byte) error {
+	d.foreign = true
+	defer func() { d.foreign = false }()
+	return d.Append(b, payload, 0)
 }
 
 // Append adds a payload's records to b, numbering them from first. After an error b is as it was.
@@ -43,6 +54,9 @@ func (d *Decoder) Append(b *Batch, payload []byte, first uint64) error {
 }
 
 func (d *Decoder) decode(b *Batch, first uint64) bool {
+	if d.foreign && len(d.body) > foreignBytes {
+		return false
+	}
 	body := wire.Reader{Rest: d.body}
 	for i := range d.sections {
 		d.sections[i] = wire.Reader{Rest: body.Text()}
@@ -98,12 +112,20 @@ func (d *Decoder) takeTables() bool {
 			}
 			d.shapeFields, d.list = append(d.shapeFields, field), append(d.list, d.fields[field])
 		}
-		if len(d.list) == 0 {
+		if len(d.list) == 0 || d.foreign && repeatsName(d.list) {
 			return false
 		}
 		d.shapes, d.shapeList = append(d.shapes, d.shapeFields[start:]), append(d.shapeList, d.interned.Intern(d.list))
 	}
 	return in.Consumed()
+}
+
+func repeatsName(fields []Field) bool {
+	seen := make(map[string]struct{}, len(fields))
+	for _, field := range fields {
+		seen[field.Name] = struct{}{}
+	}
+	return len(seen) < len(fields)
 }
 
 func (d *Decoder) takeRecords(b *Batch, number uint64) bool {
@@ -117,7 +139,7 @@ func (d *Decoder) takeRecords(b *Batch, number uint64) bool {
 			return false
 		}
 		// Every value takes at least a byte, so this keeps memory in proportion to the body.
-		if points += len(d.shapes[shape]); points > len(d.body) {
+		if points += len(d.shapes[shape]); points > len(d.body) || d.foreign && points > foreignPoints {
 			return false
 		}
 		d.seriesOf, d.shapeOf = append(d.seriesOf, series), append(d.shapeOf, shape)

@@ -53,6 +53,8 @@ type Traits struct {
 	InOrder bool
 	// Notices says that the sink tells people, so by default it takes alarms and no data.
 	Notices bool
+	// Relays says that by default the sink takes alarms as well as data.
+	Relays bool
 	// ChangesOnly says that of alarms it takes only what is raised and cleared: no samples and no alarm points.
 	ChangesOnly bool
 	// Pause is the least time between two writes. What piles up meanwhile goes as one batch.

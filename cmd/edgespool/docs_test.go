@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/edgespool/edgespool/agent/alerts"
+	"github.com/edgespool/edgespool/agent/command"
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/presence"
@@ -108,6 +109,7 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	manual := readManual(t)
 	options := map[string]any{"spool": &config.Spool{}, "admin": &config.Admin{}, "log": &config.Log{}, "presence": &presence.Options{}, "route": &route.Options{}, "sink": &drain.Options{}}
 	options["alerts"], options["range rule"], options["script rule"] = &alerts.Options{}, &rules.Range{}, &rules.Script{}
+	options["commands"] = &command.Options{}
 	for name, newOptions := range catalog().Inputs {
 		options["input "+name] = newOptions()
 	}

@@ -34,6 +34,10 @@ type commands struct {
 	Simulate simulateCommand `cmd:"" help:"Publish the messages of simulated devices to a broker."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 
+	Query  queryCommand  `cmd:"" help:"At the centre: show values, gateways, devices, alarms, events, owners or commands."`
+	Assign assignCommand `cmd:"" help:"At the centre: hand a device to a gateway."`
+	Send   sendCommand   `cmd:"" help:"At the centre: send a command to a device."`
+
 	Init       initCommand       `cmd:"" help:"Write a first configuration, from flags or a few questions."`
 	Service    serviceCommand    `cmd:"" help:"Install and control the system service."`
 	Health     healthCommand     `cmd:"" help:"Exit with 0 if the agent is running and not stuck."`

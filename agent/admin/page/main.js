@@ -4,6 +4,7 @@ import {counted, since} from './text.js';
 import {showAlarms, showFlow} from './flow.js';
 import {refreshChart} from './chart.js';
 import {refreshDevices} from './devices.js';
+import {refreshGateways} from './gateways.js';
 import {refreshLetters} from './letters.js';
 import {offerInputs} from './try.js';
 
@@ -45,6 +46,7 @@ async function refresh() {
     showStatus(s);
     if (!document.hidden) {
       refreshLetters(s);
+    refreshGateways(s);
       await Promise.all([refreshChart(s), refreshDevices(s)]);
     }
   } catch (error) {

@@ -37,6 +37,9 @@ func (o *Options) Validate() error {
 	return err
 }
 
+// NeedsEveryMessage implements format.Sequential: a node's data means nothing without its births.
+func (*Options) NeedsEveryMessage() {}
+
 // Open implements format.Options.
 func (o *Options) Open(env format.Env) (format.Decoder, error) {
 	// One route may take a node's births and another its data.

@@ -36,6 +36,9 @@ func (o *Options) Validate() error {
 	return errors.Join(err, o.Host.Validate())
 }
 
+// Shares implements input.Sharer.
+func (o *Options) Shares() bool { return o.ShareGroup != "" }
+
 // Open implements input.Options.
 func (o *Options) Open(env input.Env) (input.Input, error) {
 	dialer, err := o.Client.Dialer(defaultClientID(env))

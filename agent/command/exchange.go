@@ -1,0 +1,224 @@
+package command
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/edgespool/edgespool/agent/fleet"
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/format/sparkplug/spb"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// An exchange is a command as its device takes it.
+type exchange struct {
+	// publication is at QoS 0: at QoS 1 a broker may deliver it twice, or keep it for a device that is away.
+	publication input.Publication
+	// hear looks for the answer in a message, whose records are the batch's from first on.
+	hear func(m *input.Message, batch *record.Batch, first int) *answer
+}
+
+type answer struct {
+	text    string
+	refused bool
+}
+
+var errNotListed = errors.New("the gateway's configuration does not allow it")
+
+// prepare refuses what the configuration does not allow, with errNotListed, and a value that does not fit.
+func (d *Device) prepare(name string, c *fleet.Command) (x exchange, err error) {
+	var (
+		called, kind string
+		// value is what is sent, and nil for a read.
+		value any
+	)
+	pattern, values := d.ReadPayload, map[string]any{}
+	if c.Type == fleet.Custom {
+		custom, listed := d.Custom[c.Point]
+		if !listed {
+			return x, fmt.Errorf("%w: the custom command is not listed", errNotListed)
+		}
+		called, kind, pattern = cmp.Or(custom.Name, c.Point), custom.Type, custom.Payload
+		for key, text := range c.Params {
+			// Tasmota's Backlog would run what follows a semicolon as a command of its own.
+			if !strings.Contains(pattern, "{"+key+"}") || d.Protocol == tasmota && strings.Contains(text, ";") {
+				return x, fmt.Errorf("the parameter %q is unknown, or has a semicolon", format.Excerpt(key))
+			}
+			values[key] = text
+		}
+	} else {
+		key, point, listed := find(d.Points, c.Point, func(p Point) int64 { return p.ID })
+		switch called, kind = cmp.Or(point.Name, key), point.Type; {
+		case !listed:
+			return x, fmt.Errorf("%w: the point is not listed", errNotListed)
+		case c.Type == fleet.Read && d.Protocol == template && d.ReadPayload == "":
+			return x, fmt.Errorf("%w: the device has no read_payload", errNotListed)
+		case c.Type == fleet.Write && !point.Write:
+			return x, fmt.Errorf("%w: the point lacks write: true", errNotListed)
+		case c.Type == fleet.Write:
+			if value, err = point.accept(c.Value); err != nil {
+				return x, err
+			}
+			pattern, values["value"] = cmp.Or(d.Payload, "{value}"), value
+		}
+	}
+	values["device"], values["point"], values["id"] = name, called, c.ID
+	payload, err := expand(pattern, values)
+	if err != nil {
+		return x, err
+	}
+
+	to, replies := d.topics(name, called)
+	x.publication = input.Publication{Topic: to, Payload: []byte(payload)}
+	switch d.Protocol {
+	case tasmota:
+		x.hear = hearTasmota(strings.TrimSuffix(replies, "+"), called)
+	case template:
+		var id string
+		if strings.Contains(pattern, "{id}") {
+			id = c.ID
+		}
+		x.hear = hearTemplate(replies, id, d.Refusal)
+	case sparkplug:
+		if c.Type == fleet.Custom {
+			if value, err = parseValue(payload, kind); err != nil {
+				return x, err
+			}
+		}
+		x = sparkplugExchange(cmp.Or(d.Topic, name), called, kind, value, c.Type == fleet.Write)
+	}
+	return x, nil
+}
+
+// hearTasmota takes JSON on RESULT that names the command, or on the command's own topic.
+func hearTasmota(prefix, called string) func(*input.Message, *record.Batch, int) *answer {
+	// A device with one relay answers Power1 as POWER, and one with several answers Power as POWER1.
+	same := func(key string) bool {
+		return strings.EqualFold(key, called) || strings.EqualFold(key+"1", called) || strings.EqualFold(key, called+"1")
+	}
+	return func(m *input.Message, _ *record.Batch, _ int) *answer {
+		var keys map[string]json.RawMessage
+		level, ours := strings.CutPrefix(m.Topic, prefix)
+		if !ours || json.Unmarshal(m.Payload, &keys) != nil {
+			return nil
+		}
+		for key, value := range keys {
+			text := string(value)
+			_ = json.Unmarshal(value, &text) // Or else it is no string.
+			if same(key) {
+				return &answer{text: text}
+			}
+			if key == "Command" && (text == "Unknown" || text == "Error") {
+				return &answer{text: text, refused: true}
+			}
+		}
+		// Status 8 is answered on STATUS8, and Backlog by what it has run.
+		if strings.EqualFold(strings.TrimRight(level, "0123456789"), called) || level == "RESULT" && strings.EqualFold(called, "Backlog") {
+			return &answer{text: string(m.Payload)}
+		}
+		return nil
+	}
+}
+
+func hearTemplate(topic, id, refusal string) func(*input.Message, *record.Batch, int) *answer {
+	return func(m *input.Message, _ *record.Batch, _ int) *answer {
+		if m.Topic != topic || id != "" && !hasWord(m.Payload, id) {
+			return nil
+		}
+		return &answer{text: string(m.Payload), refused: refusal != "" && bytes.Contains(m.Payload, []byte(refusal))}
+	}
+}
+
+// hasWord keeps the answer to c10 from passing for that to c1.
+func hasWord(text []byte, id string) bool {
+	for found := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r != '-' && r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+		if string(found) == id {
+			return true
+		}
+	}
+	return false
+}
+
+// sparkplugTopic gives a node's or a device's topic for a verb without its N or D.
+func sparkplugTopic(address, verb string) string {
+	group, rest, _ := strings.Cut(address, "/")
+	if strings.Contains(rest, "/") {
+		return spb.Namespace + "/" + group + "/D" + verb + "/" + rest
+	}
+	return spb.Namespace + "/" + group + "/N" + verb + "/" + rest
+}
+
+// sparkplugExchange waits for the device to report the metric, with the same value if it is to be confirmed.
+// Sparkplug has no read, so for a nil value it asks the node to repeat its births.
+func sparkplugExchange(address, metric, kind string, value any, confirmed bool) exchange {
+	to := input.Publication{Topic: sparkplugTopic(address, "CMD"), Payload: sparkplugPayload(metric, kind, value)}
+	if value == nil {
+		node := strings.Join(strings.Split(address, "/")[:2], "/")
+		to = input.Publication{Topic: sparkplugTopic(node, "CMD"), Payload: sparkplugPayload("Node Control/Rebirth", "boolean", true)}
+	}
+	data, birth := sparkplugTopic(address, "DATA"), sparkplugTopic(address, "BIRTH")
+	return exchange{to, func(m *input.Message, batch *record.Batch, first int) *answer {
+		if m.Topic != data && m.Topic != birth {
+			return nil
+		}
+		for i := batch.Len() - 1; i >= first; i-- {
+			for j, field := range batch.Records[i].Shape.Fields {
+				if field.Name != metric {
+					continue
+				}
+				if got := plain(batch.Any(batch.Values(i)[j])); !confirmed || sameValue(got, value, kind) {
+					return &answer{text: got}
+				}
+			}
+		}
+		return nil
+	}}
+}
+
+func sameValue(reported string, written any, kind string) bool {
+	value, err := parseValue(reported, kind)
+	if err == nil && kind == "float" {
+		return float32(value.(float64)) == float32(written.(float64))
+	}
+	return err == nil && value == written
+}
+
+func sparkplugPayload(name, kind string, value any) []byte {
+	t := valueTypes[kind]
+	metric := spb.Message(nil).Data(spb.MetricName, []byte(name)).Number(spb.MetricDatatype, uint64(t.number))
+	integer := func(bits uint64) spb.Message {
+		if t.bits == 64 {
+			return metric.Value(spb.MetricValue, spb.LongValue, bits)
+		}
+		return metric.Value(spb.MetricValue, spb.IntValue, uint64(uint32(bits)))
+	}
+	switch v := value.(type) {
+	case bool:
+		var bit uint64
+		if v {
+			bit = 1
+		}
+		metric = metric.Value(spb.MetricValue, spb.BooleanValue, bit)
+	case int64:
+		metric = integer(uint64(v))
+	case uint64:
+		metric = integer(v)
+	case float64:
+		if t.bits == 32 {
+			metric = metric.Value(spb.MetricValue, spb.FloatValue, uint64(math.Float32bits(float32(v))))
+		} else {
+			metric = metric.Value(spb.MetricValue, spb.DoubleValue, math.Float64bits(v))
+		}
+	case string:
+		metric = metric.Data(spb.MetricValue+int(spb.StringValue), []byte(v))
+	}
+	return spb.Message(nil).Number(spb.PayloadTimestamp, uint64(time.Now().UnixMilli())).Data(spb.PayloadMetrics, metric)
+}

@@ -1,0 +1,83 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/edgespool/edgespool/agent/command"
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/route"
+)
+
+// Filters returns what an input subscribes to: the topics of its routes, and those on which devices answer commands.
+func (c *Config) Filters(input string) []string {
+	filters := route.Filters(c.Routes, input)
+	if input == c.Commands.Input {
+		filters = append(filters, c.Commands.ReplyFilters()...)
+	}
+	return filters
+}
+
+func (in Input) needsRoutes() bool {
+	decoder, ok := in.Options.(input.SelfDecoder)
+	// An input of an unknown type has its fault already.
+	return in.Options != nil && (!ok || decoder.NeedsRoutes())
+}
+
+func (in Input) shares() bool {
+	sharer, ok := in.Options.(input.Sharer)
+	return ok && sharer.Shares()
+}
+
+// checkSharing refuses a format that needs all of a sender's messages on an input that gets only some.
+func (l *loader) checkSharing(section place, c *Config) {
+	for i, p := range section.items() {
+		r := &c.Routes[i]
+		if _, sequential := r.Decoder.(format.Sequential); !sequential {
+			continue
+		}
+		for _, in := range c.Inputs {
+			if in.shares() && (len(r.Inputs) == 0 || slices.Contains(r.Inputs, in.Name)) {
+				l.fault(p.field("format"), "%s needs all of a node's messages in one place, but the input %s shares them with other agents; "+
+					"give this route an input without share_group, and divide the nodes between agents by topic", r.Format, in.Name)
+			}
+		}
+	}
+}
+
+func (l *loader) commands(p place, c *Config) command.Options {
+	o := command.DefaultOptions()
+	if l.fillStruct(p, slotsOf(&o)); len(o.Devices) == 0 {
+		return command.Options{}
+	}
+	var sinks, inputs []string
+	for _, s := range c.Sinks {
+		if s.Type == "amqp" {
+			sinks = append(sinks, s.Name)
+		}
+	}
+	for _, in := range c.Inputs {
+		if (in.Type == "mqtt" || in.Type == "broker") && !in.shares() {
+			inputs = append(inputs, in.Name)
+		}
+	}
+	l.reportInvalid(p, chooseOne(&o.Sink, "sink", sinks, "a sink of type amqp"))
+	l.reportInvalid(p, chooseOne(&o.Input, "input", inputs, "an input of type mqtt or broker, without share_group"))
+	l.reportInvalid(p, o.Validate())
+	return o
+}
+
+// chooseOne checks a name, which may be left out if there is no choice.
+func chooseOne(name *string, key string, fitting []string, needed string) error {
+	at := slices.IndexFunc(fitting, func(candidate string) bool { return strings.EqualFold(candidate, *name) })
+	switch {
+	case len(fitting) == 0:
+		return option.Faultf(key, "commands need %s", needed)
+	case at >= 0 || *name == "" && len(fitting) == 1:
+		*name = fitting[max(at, 0)]
+		return nil
+	}
+	return option.Faultf(key, "name %s: %s", needed, strings.Join(fitting, " or "))
+}

@@ -1,0 +1,88 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+// A Keeper is the Options of a sink that keeps what the centre knows.
+type Keeper interface {
+	// OpenStore connects, whether or not the sink is running.
+	OpenStore(ctx context.Context) (Store, error)
+}
+
+// A Store answers for the centre. It is for one goroutine.
+type Store interface {
+	Query(ctx context.Context, q Query) (Page, error)
+	// Gateways lists those of all tenants, the offline first.
+	Gateways(ctx context.Context, offset, limit int) (Gateways, error)
+	// Assign gives a device to a gateway, and raises its token unless that is its owner already.
+	Assign(ctx context.Context, device string, to Gateway) (Assignment, error)
+	// Enter addresses a command to its device's owner, dates it and keeps it. If the same command was
+	// entered under its id before, c becomes that one.
+	Enter(ctx context.Context, c *Command, life time.Duration) (fresh bool, err error)
+	// Withdraw undoes the Enter of a command that was not sent.
+	Withdraw(ctx context.Context, c *Command) error
+	Close()
+}
+
+// A Query asks for one page of one tenant's rows. What it leaves empty selects all.
+type Query struct {
+	// Of is latest, history, gateways, devices, alarms, events, owners or commands.
+	Of          string `json:"of"`
+	Sink        string `json:"sink,omitempty"`
+	Tenant      string `json:"tenant,omitempty"`
+	Gateway     string `json:"gateway,omitempty"`
+	Device      string `json:"device,omitempty"`
+	Measurement string `json:"measurement,omitempty"`
+	Point       string `json:"point,omitempty"`
+	// ID is that of a command.
+	ID string `json:"id,omitempty"`
+	// From is included and To is not.
+	From time.Time `json:"from,omitzero"`
+	To   time.Time `json:"to,omitzero"`
+	// Every turns history into aggregates over intervals of this length.
+	Every option.Duration `json:"every,omitempty"`
+	Limit int             `json:"limit,omitempty"`
+	// After is the Next of the page before.
+	After string `json:"after,omitempty"`
+}
+
+// A Page is the answer to a Query.
+type Page struct {
+	// Columns are the keys of each row, in the order for people.
+	Columns []string          `json:"columns"`
+	Rows    []json.RawMessage `json:"rows"`
+	// Next is empty on the last page.
+	Next string `json:"next,omitempty"`
+}
+
+// Gateways is a page of all gateways.
+type Gateways struct {
+	Total    int             `json:"total"`
+	Online   int             `json:"online"`
+	Gateways json.RawMessage `json:"gateways"`
+}
+
+// An Assignment says who owns a device.
+type Assignment struct {
+	Device  string `json:"device"`
+	Gateway string `json:"gateway"`
+	Token   int64  `json:"token"`
+	// Former is the owner before this one, if there was any.
+	Former string `json:"former,omitempty"`
+	// Warning says that the former owner could not be told.
+	Warning string `json:"warning,omitempty"`
+}
+
+// A Misuse is a fault of the request.
+type Misuse string
+
+func (m Misuse) Error() string { return string(m) }
+
+// Misusef makes a Misuse.
+func Misusef(format string, args ...any) error { return Misuse(fmt.Sprintf(format, args...)) }

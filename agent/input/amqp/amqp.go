@@ -1,0 +1,171 @@
+// Package amqp is the centre's input: it takes what gateways have published to RabbitMQ.
+package amqp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/edgespool/edgespool/agent/fleet"
+	"github.com/edgespool/edgespool/agent/fleet/rabbit"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+// grace is the time for the last acknowledgements.
+const grace = 600 * time.Millisecond
+
+// Options are the keys of an amqp input.
+type Options struct {
+	Broker rabbit.Options `yaml:",inline"`
+	Queues []string       `yaml:"queues" help:"Further queues, which must exist. Routes decode their messages; the topic is the routing key with / for each dot."`
+}
+
+// NewOptions returns the defaults.
+func NewOptions() input.Options { return &Options{} }
+
+// Validate implements input.Options.
+func (o *Options) Validate() error {
+	err := o.Broker.Validate()
+	if slices.ContainsFunc(o.Queues, func(name string) bool { return name == "" || len(name) > 255 }) {
+		err = errors.Join(err, option.Faultf("queues", "a queue's name has 1 to 255 bytes"))
+	}
+	return err
+}
+
+// NeedsRoutes implements input.SelfDecoder.
+func (o *Options) NeedsRoutes() bool { return len(o.Queues) > 0 }
+
+// Open implements input.Options.
+func (o *Options) Open(env input.Env) (input.Input, error) { return &subscriber{o, env}, nil }
+
+func (o *Options) dial(ctx context.Context, purpose string) (*rabbit.Conn, error) {
+	return o.Broker.Dial(ctx, new(net.Dialer).DialContext, "centre "+purpose)
+}
+
+// Check implements input.Checker.
+func (o *Options) Check(ctx context.Context, _ []string) (string, error) {
+	conn, err := o.dial(ctx, "check")
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	defer conn.Within(ctx)()
+	waiting := func(queue string) (messages int, err error) {
+		err = conn.WithChannel(func(ch *amqp.Channel) error {
+			found, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+			messages = found.Messages
+			return err
+		})
+		return messages, err
+	}
+	for _, queue := range o.Queues {
+		if _, err := waiting(queue); err != nil {
+			return "", err
+		}
+	}
+	blocks, err := waiting(conn.Name(rabbit.BlockQueue))
+	if rabbit.IsNotFound(err) {
+		return "logged in; the agent declares the queues when it runs", nil
+	}
+	return fmt.Sprintf("logged in; blocks waiting: %d", blocks), err
+}
+
+// Dispatch implements fleet.Dispatcher.
+func (o *Options) Dispatch(ctx context.Context, c *fleet.Command) error {
+	conn, err := o.dial(ctx, "command")
+	if err != nil {
+		return fmt.Errorf("%w: %w", fleet.ErrNotSent, err)
+	}
+	defer conn.Close()
+	defer conn.Within(ctx)()
+	publisher, err := conn.NewPublisher(1)
+	if err != nil {
+		return fmt.Errorf("%w: %w", fleet.ErrNotSent, err)
+	}
+	m := amqp.Publishing{ContentType: "application/json", DeliveryMode: amqp.Persistent, Body: c.Encode()}
+	if c.Type == fleet.Handover {
+		m.Priority = 1
+	}
+	exchange, key := conn.CommandRoute(c.Type, c.To)
+	if err = publisher.Publish(exchange, key, m); err == nil {
+		err = publisher.Confirm()
+	}
+	if errors.Is(err, rabbit.ErrUnroutable) {
+		return fmt.Errorf("%w: %w", fleet.ErrNotSent, fleet.ErrTakesNoCommands)
+	}
+	return err
+}
+
+type subscriber struct {
+	options *Options
+	env     input.Env
+}
+
+func (s *subscriber) Run(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	s.env.Intake.Report(errors.New("not connected yet"))
+	rabbit.Keep(ctx, func() error { return s.session(ctx) }, func(err error) {
+		s.env.Intake.Report(err)
+		s.env.Log.Warn("the broker cannot be used; trying again", "error", err)
+	})
+}
+
+func (s *subscriber) session(ctx context.Context) error {
+	conn, err := s.options.dial(ctx, s.env.Name)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	consumers, err := s.subscribe(ctx, conn)
+	if err != nil {
+		return conn.Explain(err)
+	}
+	s.env.Intake.Report(nil)
+	s.env.Log.Info("consuming")
+
+	// The first consumer that fails ends them all.
+	taking, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	acknowledging, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	defer context.AfterFunc(taking, func() { time.AfterFunc(grace, end) })()
+	defer conn.Within(acknowledging)()
+	var running sync.WaitGroup
+	for _, c := range consumers {
+		running.Go(func() { c.run(taking, acknowledging, s.env.Intake, stop) })
+	}
+	running.Wait()
+	return conn.Explain(context.Cause(taking))
+}
+
+func (s *subscriber) subscribe(ctx context.Context, conn *rabbit.Conn) ([]*consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, rabbit.Patience)
+	defer cancel()
+	defer conn.Within(ctx)()
+	if err := conn.DeclareCentre(); err != nil {
+		return nil, err
+	}
+	consumers := []*consumer{
+		{queue: conn.Name(rabbit.BlockQueue), window: 256, decode: new(decoder).block},
+		{queue: conn.Name(rabbit.StateQueue), window: 1024, decode: new(decoder).state},
+		{queue: conn.Name(rabbit.ValueQueue), window: 2000, decode: new(decoder).value},
+	}
+	for _, queue := range s.options.Queues {
+		consumers = append(consumers, &consumer{queue: queue, window: 256})
+	}
+	for _, c := range consumers {
+		if err := c.subscribe(conn); err != nil {
+			return nil, fmt.Errorf("consume from %s: %w", c.queue, err)
+		}
+	}
+	return consumers, nil
+}

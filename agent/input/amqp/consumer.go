@@ -1,0 +1,117 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/edgespool/edgespool/agent/fleet/rabbit"
+	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// A consumer takes one queue on a channel of its own, so that one acknowledgement can cover many messages.
+type consumer struct {
+	queue  string
+	window int
+	// decode is nil where routes apply.
+	decode func(*amqp.Delivery, *record.Batch) error
+
+	channel    *amqp.Channel
+	deliveries <-chan amqp.Delivery
+}
+
+// A receipt is a message that waits for its commit.
+type receipt struct {
+	tag     uint64
+	invalid bool
+}
+
+func (c *consumer) subscribe(conn *rabbit.Conn) (err error) {
+	if c.channel, err = conn.Channel(); err != nil {
+		return err
+	}
+	if err = c.channel.Qos(c.window, 0, false); err == nil {
+		c.deliveries, err = c.channel.Consume(c.queue, "", false, false, false, false, nil)
+	}
+	return err
+}
+
+// run takes messages until taking ends, and settles those that it took until acknowledging does.
+func (c *consumer) run(taking, acknowledging context.Context, intake input.Intake, fail func(error)) {
+	stream := intake.Open(input.StreamOptions{Window: c.window})
+	defer stream.Close()
+	receipts, settled := make(chan receipt, c.window), make(chan struct{})
+	go func() {
+		defer close(settled)
+		fail(c.settle(acknowledging, stream, receipts))
+	}()
+	fail(c.take(taking, intake, stream, receipts))
+	close(receipts)
+	<-settled
+}
+
+func (c *consumer) take(ctx context.Context, intake input.Intake, stream input.Stream, receipts chan<- receipt) error {
+	var decoded input.Decoded
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case d, open := <-c.deliveries:
+			if !open {
+				return fmt.Errorf("the broker has stopped delivering from %s", c.queue)
+			}
+			m := input.Message{Topic: strings.ReplaceAll(d.RoutingKey, ".", "/"), Payload: d.Body, WantsAck: true}
+			if c.decode != nil && len(d.Body) <= input.MaxPayload {
+				decoded.Records.Reset()
+				m.Decoded, decoded.Fault = &decoded, c.decode(&d, &decoded.Records)
+			}
+			fault, err := stream.Submit(&m)
+			for errors.Is(err, input.ErrBusy) {
+				if err = intake.Ready(ctx); err == nil {
+					fault, err = stream.Submit(&m)
+				}
+			}
+			if err != nil {
+				return err
+			}
+			select {
+			case receipts <- receipt{d.DeliveryTag, fault != nil && c.decode != nil}:
+			case <-ctx.Done():
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+// settle acknowledges what is on disk. An invalid message is a dead letter here too, but only the broker's
+// copy can be delivered again, to an agent that understands it; so it goes to the dead-letter exchange.
+func (c *consumer) settle(ctx context.Context, stream input.Stream, receipts <-chan receipt) (err error) {
+	var (
+		ids    []uint16
+		synced int
+		owed   uint64
+	)
+	for r := range receipts {
+		if synced == 0 {
+			if ids, err = stream.Synced(ctx, ids[:0]); err != nil {
+				return err
+			}
+			synced = len(ids)
+		}
+		if r.invalid {
+			err = c.channel.Reject(r.tag, false)
+		} else {
+			owed = r.tag
+		}
+		if synced--; synced == 0 && owed != 0 && err == nil {
+			err, owed = c.channel.Ack(owed, true), 0
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

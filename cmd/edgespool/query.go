@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/centre"
+	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/agent/fleet"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+// centreFlags are embedded by the commands of a central agent.
+type centreFlags struct {
+	Tenant string `default:"default" placeholder:"NAME" help:"Whose devices and gateways are meant."`
+	Sink   string `placeholder:"NAME" help:"The postgres sink to use; by default the first."`
+	JSON   bool   `help:"Print JSON."`
+	configFlag
+}
+
+func (f centreFlags) atCentre(work func(context.Context, *config.Config) error) error {
+	ctx, stop := untilInterrupted()
+	defer stop()
+	cfg, err := f.load()
+	if err == nil {
+		err = work(ctx, cfg)
+	}
+	if _, wrong := errors.AsType[fleet.Misuse](err); wrong {
+		return misuse{err}
+	}
+	return err
+}
+
+type queryCommand struct {
+	Of          string          `arg:"" help:"latest, history, gateways, devices, alarms, events, owners or commands."`
+	Device      string          `placeholder:"NAME" help:"Only this device."`
+	Point       string          `placeholder:"NAME" help:"Only this field."`
+	Measurement string          `placeholder:"NAME" help:"Only this measurement."`
+	Gateway     string          `placeholder:"NAME" help:"Only what came from this gateway."`
+	ID          string          `placeholder:"ID" help:"Only this command."`
+	From        instant         `placeholder:"TIME" help:"From this time on: 2026-03-04, 2026-03-04T05:06:07Z, or how long ago, such as 2h."`
+	To          instant         `placeholder:"TIME" help:"Only before this time."`
+	Every       option.Duration `placeholder:"SPAN" help:"Aggregate history over intervals of this length."`
+	Limit       int             `default:"100" placeholder:"N" help:"Show at most N rows."`
+	After       string          `placeholder:"NEXT" help:"Go on where the page before ended."`
+	centreFlags
+}
+
+// An instant is a time as people give one. Without a zone it is this machine's.
+type instant struct{ at time.Time }
+
+func (i *instant) UnmarshalText(text []byte) (err error) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if i.at, err = time.ParseInLocation(layout, strings.ToUpper(strings.Replace(string(text), " ", "T", 1)), time.Local); err == nil {
+			return nil
+		}
+	}
+	var ago option.Duration
+	if ago.UnmarshalText(text) != nil {
+		return fmt.Errorf("%q is neither a time such as 2026-03-04T05:06:07Z nor a span such as 2h", text)
+	}
+	i.at = time.Now().Add(-time.Duration(ago))
+	return nil
+}
+
+func (q *queryCommand) Run(c *console) error {
+	return q.atCentre(func(ctx context.Context, cfg *config.Config) error {
+		page, err := centre.Query(ctx, cfg, fleet.Query{
+			Of: q.Of, Sink: q.Sink, Tenant: q.Tenant, Gateway: q.Gateway, Device: q.Device, Measurement: q.Measurement, Point: q.Point, ID: q.ID,
+			From: q.From.at, To: q.To.at, Every: q.Every, Limit: q.Limit, After: q.After,
+		})
+		switch {
+		case err != nil:
+			return err
+		case q.JSON:
+			return printJSON(c.out, page, "  ")
+		case len(page.Rows) == 0:
+			fmt.Fprintf(c.log, "Nothing of the tenant %s matches.\n", q.Tenant)
+			return nil
+		case page.Next != "":
+			defer fmt.Fprintln(c.log, "There is more; go on with --after", page.Next)
+		}
+		return printPage(c.out, page)
+	})
+}
+
+func printPage(to io.Writer, page fleet.Page) error {
+	out := bufio.NewWriter(to)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, strings.ToUpper(strings.Join(page.Columns, "\t")))
+	for _, text := range page.Rows {
+		var row map[string]json.RawMessage
+		if err := json.Unmarshal(text, &row); err != nil {
+			return err
+		}
+		cells := make([]string, len(page.Columns))
+		for i, column := range page.Columns {
+			if json.Unmarshal(row[column], &cells[i]) != nil {
+				cells[i] = string(row[column])
+			}
+			cells[i] = printable(cells[i])
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	_ = table.Flush() // Flushing out reports it.
+	return out.Flush()
+}

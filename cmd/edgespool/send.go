@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/centre"
+	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/agent/fleet"
+	"github.com/edgespool/edgespool/agent/option"
+)
+
+type assignCommand struct {
+	Device  string `arg:"" help:"The device's name, as queries show it."`
+	Gateway string `arg:"" help:"Its new owner."`
+	centreFlags
+}
+
+func (a *assignCommand) Run(c *console) error {
+	return a.atCentre(func(ctx context.Context, cfg *config.Config) error {
+		done, err := centre.Assign(ctx, cfg, centre.Handover{Sink: a.Sink, Tenant: a.Tenant, Device: a.Device, Gateway: a.Gateway})
+		if err != nil {
+			return err
+		}
+		if done.Warning != "" {
+			fmt.Fprintln(c.log, "warning:", done.Warning)
+		}
+		if a.JSON {
+			return printJSON(c.out, done, "  ")
+		}
+		_, err = fmt.Fprintf(c.out, "%s belongs to %s, with the token %d.\n", printable(done.Device), done.Gateway, done.Token)
+		return err
+	})
+}
+
+type sendCommand struct {
+	Type      string            `arg:"" help:"read, write or custom."`
+	Device    string            `arg:"" help:"The device's name."`
+	Point     string            `arg:"" help:"The point, or the code of a custom command."`
+	Value     string            `arg:"" optional:"" help:"What to write. Put -- before a negative number."`
+	Param     map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"A parameter of a custom command; may be repeated."`
+	ID        string            `placeholder:"ID" help:"An id of your own. A command that is sent again under its id does not run again."`
+	ExpiresIn option.Duration   `default:"10s" placeholder:"SPAN" help:"How long the command may wait for its gateway and device."`
+	Wait      option.Duration   `default:"30s" placeholder:"SPAN" help:"How long to wait for the result; 0 for not at all."`
+	centreFlags
+}
+
+func (s *sendCommand) Run(c *console) error {
+	return s.atCentre(func(ctx context.Context, cfg *config.Config) error {
+		receipt, err := centre.Send(ctx, cfg, centre.Order{
+			Sink: s.Sink, Tenant: s.Tenant, ID: s.ID, Type: s.Type, Device: s.Device, Point: s.Point, Value: s.Value, Params: s.Param, ExpiresIn: s.ExpiresIn,
+		})
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(c.log, "Sent to %s under the id %s.\n", receipt.Gateway, receipt.ID)
+		row, result, err := s.await(ctx, cfg, receipt.ID)
+		if err != nil {
+			return err
+		}
+		if s.JSON {
+			err = printJSON(c.out, row, "  ")
+		} else {
+			_, err = fmt.Fprintln(c.out, strings.TrimSpace(result.Status+" "+printable(result.Response)))
+		}
+		switch {
+		case err != nil || result.Status == fleet.Success || s.Wait == 0 && result.Code == "":
+			return err
+		case result.Code == "":
+			return fmt.Errorf("no result has come yet, and the command may still have run; look with: edgespool query commands --tenant %s --id %s", s.Tenant, receipt.ID)
+		}
+		return fmt.Errorf("%s: %s", printable(result.Code), printable(result.Message))
+	})
+}
+
+// await returns the command's row once it has a result, or the wait is over.
+func (s *sendCommand) await(ctx context.Context, cfg *config.Config, id string) (row json.RawMessage, result fleet.Result, err error) {
+	deadline := time.Now().Add(time.Duration(s.Wait))
+	for pause := 100 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
+		page, err := centre.Query(ctx, cfg, fleet.Query{Of: "commands", Sink: s.Sink, Tenant: s.Tenant, ID: id})
+		if err != nil {
+			return nil, result, err
+		}
+		if len(page.Rows) == 0 {
+			return nil, result, fmt.Errorf("the command %s is no longer in the database", id)
+		}
+		err = json.Unmarshal(page.Rows[0], &result)
+		if err != nil || result.Status != fleet.Pending && result.Status != fleet.Unanswered || time.Now().After(deadline) {
+			return page.Rows[0], result, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}

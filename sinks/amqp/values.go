@@ -1,0 +1,93 @@
+package amqp
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"unicode/utf8"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/edgespool/edgespool/agent/fleet"
+	"github.com/edgespool/edgespool/agent/fleet/dc3"
+	"github.com/edgespool/edgespool/agent/fleet/rabbit"
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/sink"
+)
+
+// publishValues sends each field as a DC3 point value. It returns the records that are no readings, which go as blocks.
+func (u *uplink) publishValues(batch *record.Batch, result *sink.Result) (*record.Batch, error) {
+	var (
+		o       = u.options
+		key     = rabbit.ValueKey(o.Tenant)
+		others  record.Batch
+		body    bytes.Buffer
+		encoder = json.NewEncoder(&body)
+	)
+	for i := range batch.Records {
+		r := &batch.Records[i]
+		measurement := r.Series.Measurement()
+		if measurement == record.AlarmMeasurement || measurement == fleet.DeviceState || measurement == fleet.CommandResult {
+			others.Copy(batch, i)
+			continue
+		}
+		device, listed := o.DC3.Devices[fleet.DeviceOf(r.Series)]
+		if !listed {
+			result.Refusals = append(result.Refusals, sink.Refusal{Record: i, Reason: "the record's device is not under dc3.devices"})
+			continue
+		}
+		v := dc3.Value{
+			SchemaVersion: 1, DriverNode: o.Gateway, Sequence: int64(r.Number) + 1, FencingToken: cmp.Or(device.FencingToken, 1),
+			TenantID: fleet.NumberOf(o.Tenant), DriverID: o.DC3.DriverID, DeviceID: device.ID, CreateTime: dc3.FormatTime(r.Time),
+		}
+		for j, value := range batch.Values(i) {
+			field := r.Shape.Fields[j].Name
+			if v.PointID = cmp.Or(device.Points[measurement+"."+field], device.Points[field]); v.PointID == 0 {
+				result.Refusals = append(result.Refusals, sink.Refusal{Record: i, Field: field, Reason: "the field is not among its device's points under dc3.devices", Lasting: true})
+				continue
+			}
+			text, number := spell(batch, value)
+			if !utf8.ValidString(text) {
+				result.Altered++
+			}
+			v.MessageID, v.RawValue, v.CalValue, v.NumValue = messageID(u.Gateway(), r, field), &text, &text, number
+			body.Reset()
+			if err := encoder.Encode(&v); err != nil || body.Len() > maxMessage {
+				return nil, errTooLarge
+			}
+			m := amqp.Publishing{ContentType: "application/json", DeliveryMode: amqp.Persistent, Body: body.Bytes()}
+			if err := u.publisher.Publish(rabbit.ValueExchange, key, m); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return &others, nil
+}
+
+func spell(batch *record.Batch, v record.Value) (text string, number *float64) {
+	switch v.Kind() {
+	case record.Float:
+		return string(v.AppendFloat(nil)), new(v.Float())
+	case record.Int:
+		return strconv.FormatInt(v.Int(), 10), new(float64(v.Int()))
+	case record.Uint:
+		return strconv.FormatUint(v.Uint(), 10), new(float64(v.Uint()))
+	case record.Bool:
+		if v.Bool() {
+			return "true", new(1.0)
+		}
+		return "false", new(0.0)
+	}
+	return string(batch.Text(v)), nil
+}
+
+// messageID is a UUID of version 8, made only of what the intake has fixed. So every resend has the same,
+// also that of a replayed dead letter.
+func messageID(g fleet.Gateway, r *record.Record, field string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %d %d %s%s", g.Tenant, g.Name, r.Time, len(field), field, string(r.Series)))
+	sum[6], sum[8] = sum[6]&0x0f|0x80, sum[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}

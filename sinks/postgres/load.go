@@ -1,0 +1,119 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// A load is one batch's rows for one layout, in the order of day and key.
+type load struct {
+	layout *layout
+	// newest has those of all that no other row of their day outranks.
+	all, newest copyData
+	count       int64
+	days        []int32
+}
+
+func (l *load) reset(to *layout) {
+	*l = load{layout: to, all: append(l.all[:0], copyHeader...), newest: append(l.newest[:0], copyHeader...), days: l.days[:0]}
+}
+
+func (l *load) begin(day int32) (start int) {
+	if l.count++; len(l.days) == 0 || l.days[len(l.days)-1] != day {
+		l.days = append(l.days, day)
+	}
+	start = len(l.all)
+	l.all = binary.BigEndian.AppendUint16(l.all, uint16(len(l.layout.columns)))
+	return start
+}
+
+// store adds the rows to history and offers the new ones to latest. It returns how many were there already.
+// Unless careful, that is an error: a plain COPY is much faster, and replays are rare.
+func (l *load) store(ctx context.Context, tx pgx.Tx, careful bool) (known int64, err error) {
+	if l.count == 0 {
+		return 0, nil
+	}
+	to, columns := l.layout, names(l.layout.columns)
+	stage := "edgespool_" + to.time
+	copyTo := func(table string, rows copyData) error {
+		_, err := tx.Conn().PgConn().CopyFrom(ctx, bytes.NewReader(rows), fmt.Sprintf("COPY %s (%s) FROM STDIN (FORMAT binary)", table, columns))
+		return err
+	}
+	if _, err := tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE IF NOT EXISTS %s (%s) ON COMMIT DELETE ROWS", stage, declare(to.columns))); err != nil {
+		return 0, err
+	}
+	stage = "pg_temp." + stage
+	if !careful {
+		if err := copyTo(to.history.String(), l.all); err != nil {
+			return 0, err
+		}
+		if err := copyTo(stage, l.newest); err != nil {
+			return 0, err
+		}
+		_, err := tx.Exec(ctx, to.offer(stage))
+		return 0, err
+	}
+	if err := copyTo(stage, l.all); err != nil {
+		return 0, err
+	}
+	var added int64
+	err = tx.QueryRow(ctx, fmt.Sprintf(`WITH added AS (INSERT INTO %s (%[2]s) SELECT %[2]s FROM %s ON CONFLICT (%s) DO NOTHING RETURNING %[2]s), offered AS (%[5]s)
+		SELECT count(*) FROM added`, to.history, columns, stage, to.identity, to.offer("added"))).Scan(&added)
+	return l.count - added, err
+}
+
+// offer is the statement that moves latest forward to the rows of source.
+func (l *layout) offer(source string) string {
+	each := func(pattern, list string) string {
+		parts := strings.Split(list, ", ")
+		for i, name := range parts {
+			parts[i] = fmt.Sprintf(pattern, name)
+		}
+		return strings.Join(parts, ", ")
+	}
+	columns := names(l.columns)
+	return fmt.Sprintf(`INSERT INTO %s AS stored (%s) SELECT DISTINCT ON (%[3]s) %[4]s%[5]s FROM %[6]s ORDER BY %[3]s, %[7]s
+		ON CONFLICT (%[3]s) DO UPDATE SET %[8]s WHERE (%[9]s) > (%[10]s)`,
+		l.latest, names(slices.Concat(l.columns, l.latestOnly)), l.subject, columns, l.derived, source, each("%s DESC", l.rank),
+		each("%s = excluded.%[1]s", columns), each("excluded.%s", l.rank), each("stored.%s", l.rank))
+}
+
+// copyData is rows in COPY's binary format. The library's own encoder boxes every value, which costs more
+// than all the rest of the sink.
+type copyData []byte
+
+const copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+
+// epoch is where PostgreSQL's times start, in microseconds since 1970.
+const epoch = 946684800e6
+
+func (d copyData) size(n int) copyData { return binary.BigEndian.AppendUint32(d, uint32(n)) }
+
+func (d copyData) null() copyData { return d.size(-1) }
+
+func (d copyData) smallint(n int16) copyData {
+	return binary.BigEndian.AppendUint16(d.size(2), uint16(n))
+}
+
+func (d copyData) integer(n int32) copyData {
+	return binary.BigEndian.AppendUint32(d.size(4), uint32(n))
+}
+
+func (d copyData) bigint(n int64) copyData {
+	return binary.BigEndian.AppendUint64(d.size(8), uint64(n))
+}
+
+func (d copyData) double(f float64) copyData { return d.bigint(int64(math.Float64bits(f))) }
+
+func (d copyData) time(nanos int64) copyData { return d.bigint(floorDiv(nanos, 1000) - epoch) }
+
+func (d copyData) text(text []byte) copyData { return append(d.size(len(text)), text...) }
+
+func (d copyData) end() copyData { return append(d, 0xff, 0xff) }

@@ -1,0 +1,124 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/edgespool/edgespool/agent/fleet"
+)
+
+// A store has a connection of its own, so that no question waits for a batch.
+type store struct {
+	*schema
+	conn *pgx.Conn
+}
+
+// OpenStore implements fleet.Keeper.
+func (o *Options) OpenStore(ctx context.Context) (fleet.Store, error) {
+	conn, err := o.connect(ctx, new(net.Dialer).DialContext)
+	if err != nil {
+		return nil, err
+	}
+	// Compiling a query that reads one page takes longer than running it.
+	if _, err := conn.Exec(ctx, fmt.Sprintf("SET statement_timeout = %d; SET jit = off; SET datestyle = ISO", time.Duration(o.Timeout).Milliseconds())); err != nil {
+		disconnect(conn)
+		return nil, err
+	}
+	return &store{o.schema(), conn}, nil
+}
+
+func (s *store) Close() { disconnect(s.conn) }
+
+func explain(err error) error {
+	if codeOf(err) == undefinedTable {
+		return fmt.Errorf("%w; the agent makes the tables when it first connects", err)
+	}
+	return err
+}
+
+func (s *store) Gateways(ctx context.Context, offset, limit int) (g fleet.Gateways, err error) {
+	err = s.conn.QueryRow(ctx, s.sql(`SELECT count(*), count(*) FILTER (WHERE online),
+		(SELECT coalesce(json_agg(page), '[]') FROM (SELECT * FROM {s}.gateways ORDER BY online, tenant, gateway OFFSET $1 LIMIT $2) page)
+		FROM {s}.gateways`), offset, limit).Scan(&g.Total, &g.Online, &g.Gateways)
+	return g, explain(err)
+}
+
+// holdOwner returns a device's owner, which stays that until the transaction ends. It has no name if there is none.
+func (s *store) holdOwner(ctx context.Context, tx pgx.Tx, tenant, device string) (gateway string, token int64, err error) {
+	if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext($1), hashtext($2))", s.name+" "+tenant, device); err != nil {
+		return "", 0, err
+	}
+	err = tx.QueryRow(ctx, s.sql("SELECT gateway, token FROM {s}.owners WHERE tenant = $1 AND device = $2 ORDER BY token DESC LIMIT 1"), tenant, device).Scan(&gateway, &token)
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = nil
+	}
+	return gateway, token, err
+}
+
+func (s *store) Assign(ctx context.Context, device string, to fleet.Gateway) (fleet.Assignment, error) {
+	a := fleet.Assignment{Device: device, Gateway: to.Name}
+	if err := s.migrate(ctx, s.conn); err != nil {
+		return a, err
+	}
+	device = spell(device)
+	err := transact(ctx, s.conn, func(tx pgx.Tx) error {
+		owner, token, err := s.holdOwner(ctx, tx, to.Tenant, device)
+		if a.Token = token; err != nil || owner == to.Name {
+			// The former owner is told again, in case that failed the first time.
+			return errors.Join(err, tx.QueryRow(ctx, s.sql(`SELECT coalesce((SELECT gateway FROM {s}.owners
+				WHERE tenant = $1 AND device = $2 AND token < $3 ORDER BY token DESC LIMIT 1), '')`), to.Tenant, device, token).Scan(&a.Former))
+		}
+		// DC3 messages bring tokens of their own, which the new one must exceed too.
+		var brought int64
+		if s.dc3 != nil {
+			err = tx.QueryRow(ctx, "SELECT coalesce(max(fencing_token), 0) FROM "+s.dc3.latest.String()+" WHERE tenant_id = $1 AND device_id = $2",
+				fleet.NumberOf(to.Tenant), fleet.NumberOf(device)).Scan(&brought)
+		} else {
+			err = tx.QueryRow(ctx, s.sql("SELECT coalesce(max(token), 0) FROM {s}.points JOIN "+s.general.latest.String()+" USING (subject) WHERE tenant = $1 AND device = $2"),
+				to.Tenant, device).Scan(&brought)
+		}
+		if a.Former, a.Token = owner, max(token, brought)+1; err == nil {
+			_, err = tx.Exec(ctx, s.sql("INSERT INTO {s}.owners VALUES ($1, $2, $3, $4, clock_timestamp())"), to.Tenant, device, a.Token, to.Name)
+		}
+		return err
+	})
+	return a, err
+}
+
+func (s *store) Enter(ctx context.Context, c *fleet.Command, life time.Duration) (fresh bool, err error) {
+	err = transact(ctx, s.conn, func(tx pgx.Tx) error {
+		owner, token, err := s.holdOwner(ctx, tx, c.To.Tenant, spell(c.Device))
+		if err != nil {
+			return err
+		}
+		if owner == "" {
+			return fleet.Misusef("the device %q of the tenant %s has no owner; give it one with: edgespool assign DEVICE GATEWAY", c.Device, c.To.Tenant)
+		}
+		params := map[string]string{}
+		maps.Copy(params, c.Params)
+		given := []any{c.To.Tenant, c.ID, c.Type, spell(c.Device), c.Point, c.Value, params}
+		entered, err := tx.Exec(ctx, s.sql(`INSERT INTO {s}.commands (tenant, id, type, device, point, value, params, gateway, token, time, expires)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, now(), now() + $10) ON CONFLICT DO NOTHING`), append(given, owner, token, life)...)
+		if fresh = entered.RowsAffected() == 1; err != nil {
+			return err
+		}
+		err = tx.QueryRow(ctx, s.sql(`SELECT gateway, token, time, expires FROM {s}.commands
+			WHERE tenant = $1 AND id = $2 AND type = $3 AND device = $4 AND point = $5 AND value = $6 AND params = $7`), given...).Scan(&c.To.Name, &c.Token, &c.Submitted, &c.Expires)
+		if errors.Is(err, pgx.ErrNoRows) {
+			return fleet.Misusef("another command has the id %s", c.ID)
+		}
+		return err
+	})
+	return fresh, explain(err)
+}
+
+func (s *store) Withdraw(ctx context.Context, c *fleet.Command) error {
+	_, err := s.conn.Exec(ctx, s.sql("DELETE FROM {s}.commands WHERE tenant = $1 AND id = $2"), c.To.Tenant, c.ID)
+	return err
+}

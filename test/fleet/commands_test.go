@@ -1,0 +1,120 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	paho "github.com/eclipse/paho.mqtt.golang"
+
+	"github.com/edgespool/edgespool/test/servers"
+)
+
+// A plug answers as Tasmota does, unless it is told to hang.
+type plug struct {
+	mu    sync.Mutex
+	heard []string
+}
+
+func connectPlug(t *testing.T, url string) *plug {
+	p, client := new(plug), paho.NewClient(paho.NewClientOptions().AddBroker(url).SetOrderMatters(false))
+	connected := client.Connect()
+	connected.Wait()
+	must(t, connected.Error())
+	t.Cleanup(func() { client.Disconnect(0) })
+	subscribed := client.Subscribe("cmnd/plug/+", 1, func(client paho.Client, m paho.Message) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		command, value := strings.TrimPrefix(m.Topic(), "cmnd/plug/"), string(m.Payload())
+		p.heard = append(p.heard, command+"="+value)
+		switch {
+		case value == "hang":
+		case command == "Power":
+			client.Publish("stat/plug/RESULT", 0, false, fmt.Sprintf(`{"POWER":%q}`, cmp.Or(value, "OFF")))
+		default:
+			client.Publish("stat/plug/RESULT", 0, false, `{"Command":"Unknown"}`)
+		}
+	})
+	subscribed.Wait()
+	must(t, subscribed.Error())
+	return p
+}
+
+func (p *plug) history() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return strings.Join(p.heard, " ")
+}
+
+func TestACommandRunsOnceAndOnlyAtItsOwner(t *testing.T) {
+	t.Parallel()
+	p, mosquitto := newPlant(t), servers.StartMosquitto(t, servers.MosquittoOptions{})
+	centre, device := p.centre("", "", ""), connectPlug(t, mosquitto.URL)
+	config := func(name, points string) string {
+		return fmt.Sprintf(`inputs: {local: {type: mqtt, url: %q}}
+routes: [{topic: "tele/#", format: tasmota}]
+sinks: {centre: {%s, gateway: %s, report_every: 1s}}
+commands: {timeout: 1m, devices: {plug: {protocol: tasmota, points: {%s}, custom: {blink: {name: Blink, payload: "{times}"}}}}}`,
+			mosquitto.URL, p.brokerKeys(), name, points)
+	}
+	const writable = "power: {name: Power, write: true}"
+	north, south := p.start("", config("north", "power: {name: Power}")), p.start("", config("south", writable))
+	send := func(wantCode int, want string, args ...string) {
+		t.Helper()
+		result := centre.Try(t, append([]string{"send", "--wait", "2m", "--expires-in", "10m"}, args...)...)
+		if result.Code != wantCode || !strings.Contains(result.Stdout+result.Stderr, want) {
+			t.Fatalf("%v gave %+v, want status %d and %q", args, result, wantCode, want)
+		}
+	}
+	submit := func(id, value, life string) {
+		t.Helper()
+		centre.post("/api/send", adminToken, fmt.Sprintf(`{"id": %q, "type": "write", "device": "plug", "point": "power", "value": %q, "expires_in": %q}`, id, value, life))
+	}
+	outcome := func(id, want string) {
+		t.Helper()
+		centre.await(fmt.Sprintf(`{"of": "commands", "id": %q}`, id), "gateway status code", want)
+	}
+	// A gateway reports once it takes commands.
+	p.await("SELECT count(*) FROM gateways", "2")
+	north.WaitInputsUp(t)
+	south.WaitInputsUp(t)
+
+	send(2, "has no owner", "read", "plug", "power")
+	centre.Run(t, "assign", "plug", "nowhere")
+	send(1, "has never connected with a commands section", "read", "plug", "power")
+	centre.Run(t, "assign", "plug", "north")
+	send(0, "SUCCESS OFF", "read", "plug", "power")
+	send(1, "NOT_ALLOWED", "write", "plug", "power", "ON")
+	north.Configure(t, config("north", writable))
+	north.Run(t, "reload")
+	send(0, "SUCCESS ON", "write", "plug", "power", "ON", "--id", "first")
+	send(1, "CUSTOM_FAILED", "custom", "plug", "blink", "--param", "times=3")
+
+	send(0, "SUCCESS ON", "write", "plug", "power", "ON", "--id", "first")
+	p.await("SELECT count(*) > 0 FROM events WHERE name = 'first' AND state = 'DUPLICATE'", "t")
+	send(2, "another command has the id", "write", "plug", "power", "OFF", "--id", "first")
+
+	// The gateway dies with a write under way, and gets the same write again.
+	submit("crash", "hang", "10m")
+	eventually(t, "the device", "Power= Power=ON Blink=3 Power=hang", device.history)
+	north.Kill()
+	submit("crash", "hang", "10m")
+	submit("late", "OFF", "1ms")
+	submit("stale", "OFF", "10m")
+	outcome("late", "north UNANSWERED null")
+	outcome("stale", "north PENDING null")
+	centre.post("/api/assign", adminToken, `{"device": "plug", "gateway": "south"}`)
+	north.Start(t)
+	outcome("crash", "north FAILED INTERRUPTED")
+	outcome("late", "north EXPIRED EXPIRED")
+	outcome("stale", "north FAILED STALE_OWNER")
+
+	submit("moved", "TOGGLE", "10m")
+	outcome("moved", "south SUCCESS ")
+	outcome("first", "north SUCCESS ")
+	centre.await(`{"of": "owners"}`, "device gateway token", "plug south 3")
+	expect(t, "all that the device heard", device.history(), "Power= Power=ON Blink=3 Power=hang Power=TOGGLE")
+	p.expect("SELECT count(*) FROM commands", "8")
+}
