@@ -33,6 +33,7 @@ var sections = []section{
 	{"commands", "matrix", commands},
 	{"memory", "matrix", memory},
 	{"wear", "long", wear},
+	{"fleet", "centre", fleetCosts},
 }
 
 // A bench is one run of the program.
