@@ -24,7 +24,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 linux-armv7 linux-armv6 windows-amd64 darwi
 FLAVOURS ?= full slim
 SLIM_ARM_LIMIT := 22000000
 
-.PHONY: build run test torture lint cross dist test-dist schema clean
+.PHONY: build run test torture bench lint cross dist test-dist schema clean
 
 build:
 	$(GO_BUILD) -o bin/edgespool ./cmd/edgespool
@@ -78,9 +78,10 @@ schema:
 	mv .schema.json configs/edgespool.schema.json
 
 # Compares with the Telegraf that TELEGRAF names. Narrow it with, for example: make bench BENCH_FLAGS='-sections flat -only wide'
-.PHONY: bench
 bench: build
 	@scripts/fetch-servers
+	GOARCH=386 $(GO_BUILD) -tags slim -o bin/linux-386-slim/ ./cmd/edgespool
+	GOARCH=arm GOARM=7 $(GO_BUILD) -tags slim -o bin/linux-armv7-slim/ ./cmd/edgespool
 	go run ./test/bench $(BENCH_FLAGS)
 
 clean:
