@@ -14,8 +14,9 @@ TEST_FLAGS ?=
 RACE ?= $(if $(filter 1/amd64 1/arm64,$(shell go env CGO_ENABLED)/$(shell go env GOARCH)),-race)
 
 # Installed apart from go.mod, so that the linters' dependencies never move ours.
-LINT_VERSION := v2.15.0
-LINT := .cache/golangci-lint-$(LINT_VERSION)/golangci-lint
+LINT_VERSION := 2.12.2
+LINT_HOME := $(CURDIR)/.cache/golangci-lint-$(LINT_VERSION)
+LINT := $(LINT_HOME)/bin/golangci-lint
 
 NFPM_VERSION := v2.48.0
 NFPM := .cache/nfpm-$(NFPM_VERSION)/nfpm
@@ -52,8 +53,10 @@ torture:
 lint: $(LINT)
 	CGO_ENABLED=0 $(LINT) run $(PACKAGES)
 
+# conda-forge's build saves minutes of compiling.
 $(LINT):
-	GOBIN='$(CURDIR)/$(@D)' go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	micromamba create --yes --quiet --prefix '$(LINT_HOME)' --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION) || \
+		GOBIN='$(@D)' go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 # Compiling for a platform takes minutes and checking its types seconds, so only the tightest fit is built.
 cross:

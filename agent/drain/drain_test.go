@@ -26,8 +26,10 @@ func TestAnOutageIsWaitedOutWithoutWearingTheFlash(t *testing.T) {
 		r.pass(20 * time.Minute)
 		r.expect(drain.Books{Taken: 3000, Waiting: 3000}, none)
 		r.expectState(drain.Down)
-		for i, at := range r.db.retries[1:] {
-			if wait := at.Sub(r.db.retries[i]); wait > 30*time.Second || i > 30 && wait < 15*time.Second {
+		var retries []time.Time
+		r.db.with(func() { retries = slices.Clone(r.db.retries) })
+		for i, at := range retries[1:] {
+			if wait := at.Sub(retries[i]); wait > 30*time.Second || i > 30 && wait < 15*time.Second {
 				t.Fatalf("try %d came after %v", i, wait)
 			}
 		}
@@ -81,8 +83,8 @@ func TestALastingConflictCostsItsFieldAndNoSpeed(t *testing.T) {
 				t.Fatalf("%v died of %q", c, reason)
 			}
 		}
-		if len(letters) != 200 || r.db.writes != 21 || r.drain.Status().RefusedFields != 200 {
-			t.Errorf("%d letters after %d writes; %+v", len(letters), r.db.writes, r.drain.Status())
+		if len(letters) != 200 || r.db.count(&r.db.writes) != 21 || r.drain.Status().RefusedFields != 200 {
+			t.Errorf("%d letters after %d writes; %+v", len(letters), r.db.count(&r.db.writes), r.drain.Status())
 		}
 		r.judge(nil)
 		r.drain.Reconsider()
@@ -102,8 +104,8 @@ func TestARecordAtFaultIsSingledOut(t *testing.T) {
 				r.add(1000)
 				r.pass(time.Minute)
 				r.expect(drain.Books{Taken: 1000, Delivered: 997, DeadLetters: 3}, func(c cell) bool { return c.time%400 != 1 })
-				if len(r.letters()) != 6 || r.db.writes > 120 {
-					t.Errorf("%d dead values after %d writes", len(r.letters()), r.db.writes)
+				if len(r.letters()) != 6 || r.db.count(&r.db.writes) > 120 {
+					t.Errorf("%d dead values after %d writes", len(r.letters()), r.db.count(&r.db.writes))
 				}
 				r.expectState(drain.Up)
 			})
@@ -134,8 +136,8 @@ func TestAFaultOfTheSetUpNeverMakesDeadLetters(t *testing.T) {
 					r.pass(time.Minute)
 				}
 				r.expect(drain.Books{Taken: uint64(5000 + before), Delivered: uint64(before), Waiting: 5000}, func(c cell) bool { return c.time <= int64(before) })
-				if state := r.drain.Status().State; state == drain.Up || r.db.writes > 2000 {
-					t.Errorf("verdict %d: %s after %d writes", verdict, state, r.db.writes)
+				if state := r.drain.Status().State; state == drain.Up || r.db.count(&r.db.writes) > 2000 {
+					t.Errorf("verdict %d: %s after %d writes", verdict, state, r.db.count(&r.db.writes))
 				}
 				r.judge(nil)
 				r.pass(time.Minute)
@@ -171,8 +173,8 @@ func TestBatchesShrinkToWhatPasses(t *testing.T) {
 		r.start()
 		r.add(20_000)
 		r.pass(time.Minute)
-		if r.expect(delivered(20_000), all); r.db.writes > 2*20_000/90 {
-			t.Errorf("%d writes", r.db.writes)
+		if r.expect(delivered(20_000), all); r.db.count(&r.db.writes) > 2*20_000/90 {
+			t.Errorf("%d writes", r.db.count(&r.db.writes))
 		}
 	})
 }
@@ -241,8 +243,8 @@ func TestNoticesThatPileUpGoAsOne(t *testing.T) {
 			r.pass(time.Second)
 		}
 		r.pass(time.Minute)
-		if r.expect(delivered(15), func(c cell) bool { return c.time > 7 }); r.db.writes != 3 {
-			t.Errorf("%d writes, want 3", r.db.writes)
+		if r.expect(delivered(15), func(c cell) bool { return c.time > 7 }); r.db.count(&r.db.writes) != 3 {
+			t.Errorf("%d writes, want 3", r.db.count(&r.db.writes))
 		}
 	})
 }
@@ -257,8 +259,8 @@ func TestTheNoticesOfAnOutageGoAsOneWithoutTheirSamples(t *testing.T) {
 		r.pass(time.Minute)
 		r.db.with(func() { r.db.judge, r.db.writes = nil, 0 })
 		r.pass(time.Minute)
-		if r.expect(delivered(2000), func(c cell) bool { return c.time <= 2000 }); r.db.writes != 1 {
-			t.Errorf("%d writes, want 1", r.db.writes)
+		if r.expect(delivered(2000), func(c cell) bool { return c.time <= 2000 }); r.db.count(&r.db.writes) != 1 {
+			t.Errorf("%d writes, want 1", r.db.count(&r.db.writes))
 		}
 	})
 }

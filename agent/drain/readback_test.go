@@ -31,8 +31,8 @@ func TestWhatACrashLostIsSentAgainAndLittleElse(t *testing.T) {
 				after(r)
 				r.pass(2 * time.Minute)
 				r.expect(delivered(uint64(r.next)), all)
-				if resent := r.drain.Status().Resent; resent < 250 || resent > 600 || r.db.probed > 100 {
-					t.Errorf("%d records were sent again after %d probes", resent, r.db.probed)
+				if resent := r.drain.Status().Resent; resent < 250 || resent > 600 || r.db.count(&r.db.probed) > 100 {
+					t.Errorf("%d records were sent again after %d probes", resent, r.db.count(&r.db.probed))
 				}
 			})
 		})
@@ -48,8 +48,8 @@ func TestAMereCutResendsNothing(t *testing.T) {
 			r.db.crash(0, anyDevice)
 		}
 		r.pass(2 * time.Minute)
-		if r.expect(delivered(10_000), all); r.db.points != 20_000 {
-			t.Errorf("%d values were written", r.db.points)
+		if r.expect(delivered(10_000), all); r.db.count(&r.db.points) != 20_000 {
+			t.Errorf("%d values were written", r.db.count(&r.db.points))
 		}
 	})
 }
@@ -62,7 +62,7 @@ func TestALostBacklogIsFoundBehindFreshRecords(t *testing.T) {
 		r.add(20_000)
 		r.pass(time.Minute)
 		r.setDown(false)
-		for r.pass(time.Millisecond); r.db.writes == 0; {
+		for r.pass(time.Millisecond); r.db.count(&r.db.writes) == 0; {
 			r.pass(100 * time.Millisecond)
 		}
 		r.add(100)
@@ -117,8 +117,8 @@ func TestLostRowsThatAreDeferredAtFirstAreStillSentAgain(t *testing.T) {
 			r.add(1, func(r *row) { r.Tags["device"] = "other" })
 			r.pass(time.Second)
 		}
-		if r.expect(delivered(5120), func(c cell) bool { return c.device != "d3" || c.time <= 3000 }); r.db.writes > 200 {
-			t.Errorf("%d writes", r.db.writes)
+		if r.expect(delivered(5120), func(c cell) bool { return c.device != "d3" || c.time <= 3000 }); r.db.count(&r.db.writes) > 200 {
+			t.Errorf("%d writes", r.db.count(&r.db.writes))
 		}
 		r.judge(nil)
 		r.pass(time.Minute)

@@ -308,3 +308,9 @@ func deferring(device string) func([]row) sink.Result {
 		return result
 	}
 }
+
+// count reads one of the database's counters while the drain runs.
+func (db *database) count(counter *int) (n int) {
+	db.with(func() { n = *counter })
+	return n
+}
