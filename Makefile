@@ -58,9 +58,11 @@ $(LINT):
 	micromamba create --yes --quiet --prefix '$(LINT_HOME)' --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION) || \
 		GOBIN='$(@D)' go install -ldflags '-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
-# Compiling for a platform takes minutes and checking its types seconds, so only the tightest fit is built.
+# Compiling for a platform takes minutes and checking its types seconds, so only two slim builds are made.
 cross:
+	CGO_ENABLED=0 go vet ./...
 	CGO_ENABLED=0 go run ./scripts/typecheck linux/arm linux/arm:slim linux/arm64 linux/386 windows/amd64 darwin/arm64
+	GOOS=windows GOARCH=amd64 $(GO_BUILD) -tags slim -o bin/windows-amd64-slim/ ./cmd/edgespool
 	GOOS=linux GOARCH=arm GOARM=7 $(GO_BUILD) -tags slim -o bin/linux-armv7-slim/ ./cmd/edgespool
 	@size=$$(wc -c <bin/linux-armv7-slim/edgespool); echo "slim ARM binary: $$size bytes of $(SLIM_ARM_LIMIT)"; ((size <= $(SLIM_ARM_LIMIT)))
 
