@@ -32,7 +32,7 @@ func (f findings) add(kind, format string, args ...any) {
 func (f findings) String() string {
 	var text strings.Builder
 	for _, kind := range slices.Sorted(maps.Keys(f)) {
-		all := f[kind]
+		all := slices.Sorted(slices.Values(f[kind])) // The same findings must read the same, or an audit never settles.
 		if len(all) > 6 {
 			all = slices.Concat(all[:3], []string{"..."}, all[len(all)-3:])
 		}
