@@ -103,7 +103,7 @@ func (r *Runner) attempt(job func(*machine)) ([]byte, error) {
 	}
 	r.stuck.Add(1)
 	go func() {
-		<-m.done //nolint:errcheck // The caller has had its error.
+		<-m.done
 		r.stuck.Add(-1)
 	}()
 	return nil, fmt.Errorf("%w: inside a built-in function", err)

@@ -128,7 +128,7 @@ func (s *session) exchange(ctx context.Context, calls ...call) error {
 		_ = s.conn.SetWriteDeadline(time.Time{})
 	} else {
 		s.close()
-		<-sent //nolint:errcheck // The first error is the cause.
+		<-sent
 	}
 	if err == nil {
 		return nil

@@ -61,7 +61,7 @@ func runFleet(t testing.TB, kind string, secured bool, rounds int) (mib float64)
 		}
 		return err
 	})
-	defer together(func(i int) error { _ = fleet[i].Close(); return nil })
+	defer together(func(i int) error { _ = fleet[i].Close(); return nil }) //nolint:unparam // The agent may have hung up first.
 	for round := range rounds {
 		together(func(i int) error { return fleet[i].send(reading(i + round)) })
 	}

@@ -30,7 +30,7 @@ func (o *Options) Check(ctx context.Context, filters []string) (string, error) {
 	defer func() {
 		conn.Disconnect()
 		conn.Close()
-		<-served //nolint:errcheck // It only says that we hung up.
+		<-served
 	}()
 
 	subscriptions := make([]client.Subscription, len(filters))
