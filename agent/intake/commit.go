@@ -164,9 +164,6 @@ func (in *Intake) release(g *group) {
 	g.alarms.Reset()
 	clear(g.streams)
 	*g = group{batch: g.batch, alarms: g.alarms, streams: g.streams[:0]}
-	in.next = next
-	if in.stalled != nil {
-		in.stalled = nil
-		in.room.Broadcast()
-	}
+	in.next, in.stalled = next, nil
+	in.room.Broadcast()
 }

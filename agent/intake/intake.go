@@ -46,7 +46,7 @@ type Intake struct {
 	kick  chan struct{} // Tells Run that a commit is due before wakeAt.
 
 	mu sync.Mutex
-	// room is signalled when the open group has been taken, and when stalled or closed changes.
+	// room is signalled when a group has been taken or committed, and when stalled or closed changes.
 	room       sync.Cond
 	router     *route.Router
 	open       *group

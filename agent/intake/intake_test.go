@@ -379,6 +379,25 @@ func TestAStopWithAFullSpoolCountsWhatNobodyWillSendAgain(t *testing.T) {
 	}
 }
 
+func TestASenderThatIgnoresItsWindowIsHeldToIt(t *testing.T) {
+	r := newRig(t, 1<<20)
+	const window = 20
+	s, random, taken := r.intake.Port("in").Open(input.StreamOptions{Session: "old broker", Window: window}), rand.NewChaCha8([32]byte{}), 0
+	for text := make([]byte, 2000); ; taken++ {
+		_, _ = random.Read(text)
+		_, err := s.Submit(&input.Message{Topic: "plain/a", Payload: fmt.Appendf(nil, `{"v":"%x"}`, text), WantsAck: true, ID: uint16(taken)})
+		if errors.Is(err, input.ErrBusy) {
+			break
+		}
+		r.must(err)
+	}
+	if waiting := taken - len(r.rows()); waiting > window {
+		t.Errorf("%d messages wait for a commit, more than could be recognised if they came again", waiting)
+	}
+	r.must(r.spool.Commit(spool.Change{Confirm: []spool.Confirmation{{Reader: "db", Done: r.spool.Reader("db").Pending()}}}))
+	r.must(r.intake.Port("in").Ready(t.Context()))
+}
+
 func TestStopCommitsWhatWasTaken(t *testing.T) {
 	r := newRig(t, 0)
 	s := r.open("", false)

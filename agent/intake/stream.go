@@ -34,17 +34,23 @@ type stream struct {
 	synced, committing, uncommitted int
 }
 
+// overruns reports whether a sender has gone past its window, as Mosquitto before 2.0.13 does. Only a window's
+// worth of redeliveries is recognised, so the message has to wait.
+func (s *stream) overruns(m *input.Message) bool {
+	return m.WantsAck && s.session != 0 && s.committing+s.uncommitted >= s.pacer.window
+}
+
 func (s *stream) Submit(m *input.Message) (fault, err error) {
 	in := s.port.intake
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for (in.full() || in.held.closing) && in.stalled == nil && !in.closed && !s.closed {
+	for (in.full() || in.held.closing || s.overruns(m)) && in.stalled == nil && !in.closed && !s.closed {
 		in.room.Wait()
 	}
 	if in.closed || s.closed {
 		return nil, input.ErrClosed
 	}
-	if in.full() || m.Urgent && in.stalled != nil {
+	if in.full() || s.overruns(m) || m.Urgent && in.stalled != nil {
 		if !m.WantsAck {
 			s.port.count(lostWhileFull, 1)
 		}
