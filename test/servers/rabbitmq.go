@@ -28,6 +28,8 @@ func StartRabbitMQ(t TB) *RabbitMQ {
 	settings := writeLines(t, dir, "rabbitmq.conf", []string{"listeners.tcp.1 = " + addr, "log.console = true", "log.console.use_colors = off", "log.file = false"})
 	r.process = newProcess(t, "rabbitmq", dir, "env", "HOME="+dir,
 		fmt.Sprint("ERL_EPMD_PORT=", mapperPort), "ERL_EPMD_ADDRESS=127.0.0.1", fmt.Sprint("RABBITMQ_DIST_PORT=", FreePort(t)),
+		// A minimal system has no hosts file.
+		"ERL_INETRC="+writeLines(t, dir, "inetrc", []string{`{host, {127,0,0,1}, ["localhost"]}.`, "{lookup, [file, native]}."}),
 		"RABBITMQ_NODENAME=rabbit@localhost", "RABBITMQ_CONFIG_FILE="+settings, "RABBITMQ_MNESIA_BASE="+filepath.Join(dir, "data"),
 		"RABBITMQ_LOG_BASE="+dir, "RABBITMQ_ENABLED_PLUGINS_FILE="+writeLines(t, dir, "plugins", []string{"[]."}),
 		"RABBITMQ_CONF_ENV_FILE="+filepath.Join(dir, "none"), "RABBITMQ_ADVANCED_CONFIG_FILE="+filepath.Join(dir, "none.config"),

@@ -122,6 +122,7 @@ func (r *run) newAgent(s setup) *agentproc.Agent {
 	options := agentproc.Options{Binary: s.binary}
 	if s.traced {
 		if r.names, err = traceNames(r.t, root); err != nil {
+			r.names = nil
 			leaveOut(r.t, "the loss of unsynced names", err)
 		} else {
 			options.RunWrapper = r.names.wrapper()
