@@ -28,7 +28,10 @@ import (
 	"github.com/edgespool/edgespool/spool"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// go-redis ends this goroutine up to a second after its client is closed.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
+}
 
 var noon = time.Date(2026, 7, 1, 12, 0, 0, 0, time.UTC).UnixNano()
 
