@@ -249,6 +249,20 @@ func TestNoticesThatPileUpGoAsOne(t *testing.T) {
 	})
 }
 
+func TestThePauseCapsTheRateOfDataOnlyWhereTheDestinationDemandsIt(t *testing.T) {
+	for hurries, want := range map[bool]int{false: 1, true: 10} {
+		withRig(t, func(r *rig) {
+			r.db.traits = sink.Traits{BatchPoints: 1000, Pause: 10 * time.Second, Hurries: hurries}
+			r.start()
+			r.add(5000)
+			r.pass(5 * time.Second)
+			if got := r.db.count(&r.db.writes); got != want {
+				t.Errorf("hurries: %v: %d writes, want %d", hurries, got, want)
+			}
+		})
+	}
+}
+
 func TestTheNoticesOfAnOutageGoAsOneWithoutTheirSamples(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.db.traits = sink.Traits{BatchPoints: 5000, Notices: true, ChangesOnly: true, Pause: 10 * time.Second}

@@ -71,20 +71,25 @@ func (p *pump) dispatch(ctx context.Context) (time.Duration, <-chan struct{}) {
 		if j == nil {
 			return p.idle(ctx), p.wake
 		}
-		pause := p.traits.Pause
-		if j.batch.Len() == 0 {
-			pause = 0 // The filter has left nothing to write.
-		}
-		if !j.full {
-			pause = max(pause, linger)
-		}
-		p.inFlight, p.notBefore = p.inFlight+1, time.Now().Add(pause)
+		p.inFlight, p.notBefore = p.inFlight+1, time.Now().Add(p.pauseAfter(j))
 		go func() {
 			p.deliver(p.writing, j)
 			p.finished <- j
 		}()
 	}
 	return never, nil
+}
+
+func (d *Drain) pauseAfter(j *job) time.Duration {
+	pause := d.traits.Pause
+	// An empty batch is what the filter has left, and is not written.
+	if j.batch.Len() == 0 || d.traits.Hurries && j.full && j.lane.queue != queue.Alarms {
+		pause = 0
+	}
+	if !j.full {
+		pause = max(pause, linger)
+	}
+	return pause
 }
 
 // nextJob serves alarms first and the other lanes in turn. It returns nil if nothing can be sent.

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,8 @@ type webhook struct {
 	writer  *notice.Writer
 	secret  string
 	encoder jsonlines.Encoder
+	// lastSize is that of the body before, and so the best guess for the next.
+	lastSize int
 }
 
 // Open implements sink.Options.
@@ -43,7 +46,7 @@ func (o *Options) Open(env sink.Env) (sink.Sink, error) {
 		hook.Hide(value, value[strings.LastIndexByte(value, ' ')+1:])
 	}
 	hook.Hide(string(o.Password), trimmed(o.Secret))
-	traits := sink.Traits{BatchPoints: 15_000, InOrder: true, Notices: true, ChangesOnly: !o.Readings, Pause: time.Duration(o.Notice.Pause)}
+	traits := sink.Traits{BatchPoints: 15_000, InOrder: true, Notices: true, ChangesOnly: !o.Readings, Pause: time.Duration(o.Notice.Pause), Hurries: true}
 	return &webhook{Hook: hook, traits: traits, writer: writer, secret: trimmed(o.Secret)}, nil
 }
 
@@ -88,7 +91,7 @@ func (w *webhook) Write(ctx context.Context, batch *record.Batch) sink.Result {
 func (w *webhook) body(batch *record.Batch) []byte {
 	w.encoder.Altered = 0
 	head, _ := json.Marshal(map[string]string{"host": w.writer.Host, "text": w.writer.Digest(batch)}) // Strings always encode.
-	body := head[:len(head)-1]
+	body := slices.Grow(head[:len(head)-1], w.lastSize+w.lastSize/8)
 	for _, key := range []string{"alarms", "records"} {
 		body = append(append(append(body, `,"`...), key...), `":[`...)
 		for i, r := range batch.Records {
@@ -102,5 +105,6 @@ func (w *webhook) body(batch *record.Batch) []byte {
 		}
 		body = append(body, ']')
 	}
+	w.lastSize = len(body)
 	return append(body, '}')
 }
