@@ -43,6 +43,7 @@ type planner struct {
 	shapes             record.Shapes
 	records, envelopes record.Memo[string, *plan]
 
+	draft  plan // The latest that was made. Only a copy is remembered.
 	slots  []slot
 	owners []uint64 // For each of slots: the index of the field's name above that of the slot.
 	fields []record.Field
@@ -58,18 +59,19 @@ func newPlanner(rules *Rules, traits Traits) planner {
 func (p *planner) shrink() {
 	if p.table.size > nameBudget || cap(p.path) > 4*MaxNameLength {
 		p.table.clear()
-		p.path, p.slots, p.owners, p.fields, p.shapes = nil, nil, nil, nil, record.Shapes{}
+		p.path, p.slots, p.owners, p.fields, p.shapes, p.draft = nil, nil, nil, nil, record.Shapes{}, plan{}
 	}
 }
 
-// record returns the plan for a record's layout, which has count values.
+// record returns the plan for a record's layout, which has count values. It holds until the next call.
 func (p *planner) record(layout []byte, count int) (*plan, error) {
 	if known, ok := record.GetBytes(&p.records, layout); ok {
 		return known, nil
 	}
 	p.shrink()
-	p.slots, p.owners = p.slots[:0], p.owners[:0]
-	made := &plan{}
+	p.slots, p.owners = slices.Grow(p.slots[:0], count), slices.Grow(p.owners[:0], count)
+	p.draft = plan{slots: p.draft.slots}
+	made := &p.draft
 	err := p.walk(layout, count, func(n *name, s slot) {
 		made.nameBytes += len(n.text)
 		switch n.role {
@@ -86,7 +88,9 @@ func (p *planner) record(layout []byte, count int) (*plan, error) {
 		return nil, err
 	}
 	p.arrange(made)
-	remember(&p.records, layout, made, made.shape.Size()+made.nameBytes)
+	if !made.shape.Rare {
+		remember(&p.records, layout, *made, made.shape.Size()+made.nameBytes)
+	}
 	return made, nil
 }
 
@@ -105,14 +109,14 @@ func (p *planner) envelope(layout []byte, count int) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	remember(&p.envelopes, layout, made, made.nameBytes)
+	remember(&p.envelopes, layout, *made, made.nameBytes)
 	return made, nil
 }
 
-func remember(memo *record.Memo[string, *plan], layout []byte, made *plan, size int) {
-	// An outsized plan would stay in memory long after its one message.
-	if size += len(layout) + 32*(len(made.slots)+len(made.tags)) + 128; size <= 2*memo.Budget {
-		memo.Put(string(layout), made, size)
+func remember(memo *record.Memo[string, *plan], layout []byte, made plan, size int) {
+	if size += len(layout) + 32*(len(made.slots)+len(made.tags)) + 128; memo.Worth(layout, size) {
+		made.slots = slices.Clone(made.slots)
+		memo.Put(string(layout), new(made), size)
 	}
 }
 
@@ -166,14 +170,14 @@ func (p *planner) place(target int32, s slot) {
 // its keys thus keeps one shape, and the spool and the sinks do not notice.
 func (p *planner) arrange(made *plan) {
 	slices.Sort(p.owners)
-	made.slots, p.fields = make([]slot, len(p.slots)), slices.Grow(p.fields[:0], len(p.slots))
-	for i, owner := range p.owners {
+	made.slots, p.fields = slices.Grow(made.slots[:0], len(p.slots)), slices.Grow(p.fields[:0], len(p.slots))
+	for _, owner := range p.owners {
 		s := p.slots[uint32(owner)]
 		field := record.Field{Name: p.table.names[owner>>32].text, Kind: s.from}
 		if s.declared != undeclared {
 			field.Kind, made.converts = s.declared.kind(), true
 		}
-		made.slots[i], p.fields = s, append(p.fields, field)
+		made.slots, p.fields = append(made.slots, s), append(p.fields, field)
 	}
 	made.shape = p.shapes.Intern(p.fields)
 }

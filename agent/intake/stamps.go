@@ -185,7 +185,9 @@ func (s *stamps) nameHashes(shape *record.Shape) []uint64 {
 		for i, field := range shape.Fields {
 			names[i] = xxhash.Sum64String(field.Name) << 32
 		}
-		s.names.Put(shape, names, shape.Size()+8*len(names))
+		if !shape.Rare {
+			s.names.Put(shape, names, shape.Size()+8*len(names))
+		}
 	}
 	return names
 }

@@ -339,3 +339,15 @@ func FuzzReplay(f *testing.F) {
 		}
 	})
 }
+
+func TestDevicesOfOneKindThatReportChangesShareLayouts(t *testing.T) {
+	s := newSite()
+	for round := range 20 {
+		for device := range 50 {
+			s.send(fmt.Sprint("d", device), map[string]any{fmt.Sprint("f", (device+round)%20): int64(round)})
+		}
+	}
+	if len(s.values.layouts) > 5 {
+		t.Errorf("50 devices with the same fields in 20 orders have %d layouts", len(s.values.layouts))
+	}
+}

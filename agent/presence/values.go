@@ -43,10 +43,12 @@ type cell struct {
 type layout struct {
 	shape *record.Shape
 	users int
-	index map[string]int // Made when first needed, but charged from the start.
+	// These are made when first needed, but charged from the start.
+	index   map[string]int
+	follows []int32 // At i+1, the place of the field that last came after the one at i.
 }
 
-func layoutSize(shape *record.Shape) int { return shape.Size() + 48*len(shape.Fields) + 128 }
+func layoutSize(shape *record.Shape) int { return shape.Size() + 52*len(shape.Fields) + 128 }
 
 // A valueStore keeps the values of all devices within a room.
 type valueStore struct {
@@ -55,6 +57,7 @@ type valueStore struct {
 	crowded bool
 	layouts map[*record.Shape]*layout
 	shapes  record.Shapes
+	widened *record.Shape  // The latest that widen has made.
 	fields  []record.Field // Scratch.
 }
 
@@ -75,7 +78,9 @@ func (s *valueStore) keep(l *latest, batch *record.Batch, i int, now uint32) {
 	alike, widened := r.layout.shape == source.Shape, false
 	at := -1
 	for j, v := range batch.Values(i) {
-		if at++; !alike {
+		if alike {
+			at++
+		} else {
 			name := source.Shape.Fields[j].Name
 			if at = r.layout.find(name, at); at < 0 && !widened {
 				s.widen(r, source.Shape)
@@ -114,18 +119,21 @@ func (s *valueStore) readingOf(l *latest, source *record.Record) *reading {
 	return &l.readings[len(l.readings)-1]
 }
 
-// find returns the place of a field, or -1. Fields mostly come in the same order, so a guess saves the look-up.
-func (l *layout) find(name string, guess int) int {
-	if fields := l.shape.Fields; uint(guess) < uint(len(fields)) && fields[guess].Name == name {
-		return guess
-	}
+// find returns the place of a field, or -1. Fields mostly come in the same order, so the place of the one
+// before, or -1, saves the look-up.
+func (l *layout) find(name string, before int) int {
 	if l.index == nil {
-		l.index = make(map[string]int, len(l.shape.Fields))
+		l.index, l.follows = make(map[string]int, len(l.shape.Fields)), make([]int32, len(l.shape.Fields)+1)
 		for i, field := range l.shape.Fields {
 			l.index[field.Name] = i
 		}
 	}
+	guess := &l.follows[before+1]
+	if l.shape.Fields[*guess].Name == name {
+		return int(*guess)
+	}
 	if i, ok := l.index[name]; ok {
+		*guess = int32(i)
 		return i
 	}
 	return -1
@@ -137,17 +145,32 @@ func (s *valueStore) widen(r *reading, shape *record.Shape) {
 	if len(r.cells) == maxFields || !s.fits(layoutSize(r.layout.shape)+layoutSize(shape)+cellSize*len(shape.Fields)) {
 		return
 	}
-	s.fields = append(s.fields[:0], r.layout.shape.Fields...)
-	for _, field := range shape.Fields {
-		if len(s.fields) < maxFields && r.layout.find(field.Name, -1) < 0 {
-			s.fields = append(s.fields, field)
+	own := r.layout.union(slices.Grow(s.fields[:0], 2*maxFields), shape.Fields)
+	fields := own
+	// Devices of one kind that report only what has changed would each grow a layout of their own, step by step.
+	if kin := s.layouts[s.widened]; kin != nil {
+		if both := kin.union(own[len(own):], own); len(both) <= len(own)*3/2 && len(both) < maxFields {
+			fields = both
 		}
 	}
-	s.reshape(r, s.shapes.Intern(s.fields), 0)
-	clear(s.fields)
+	s.widened, s.fields = s.shapes.Intern(fields), own
+	s.reshape(r, s.widened, 0)
+	clear(own)
+	clear(fields)
 }
 
-// reshape gives a reading a shape that starts with its present fields, and charges extra bytes besides.
+// union appends to dst the layout's fields, and then as many of the others as may be.
+func (l *layout) union(dst, others []record.Field) []record.Field {
+	dst = append(dst, l.shape.Fields...)
+	for _, field := range others {
+		if len(dst) < maxFields && l.find(field.Name, -1) < 0 {
+			dst = append(dst, field)
+		}
+	}
+	return dst
+}
+
+// reshape gives a reading a shape that includes its present fields, and charges extra bytes besides.
 func (s *valueStore) reshape(r *reading, shape *record.Shape, extra int) bool {
 	size := extra + cellSize*(len(shape.Fields)-len(r.cells))
 	next := s.layouts[shape]
@@ -162,9 +185,12 @@ func (s *valueStore) reshape(r *reading, shape *record.Shape, extra int) bool {
 		s.layouts[shape] = next
 	}
 	next.users++
+	cells, at := make([]cell, len(shape.Fields)), -1
+	for i, c := range r.cells {
+		at = next.find(r.layout.shape.Fields[i].Name, at)
+		cells[at] = c
+	}
 	s.leave(r.layout)
-	cells := make([]cell, len(shape.Fields))
-	copy(cells, r.cells)
 	r.layout, r.cells = next, cells
 	s.used += size
 	return true

@@ -58,7 +58,7 @@ type Encoder struct {
 	columns
 	seriesIDs map[Series]int32
 	shapeIDs  map[*Shape]int32
-	fieldIDs  map[Field]int32
+	fieldIDs  [kindCount]map[string]int32
 	sections  [sectionCount][]byte
 
 	seriesTable, fieldTable, shapeTable, body []byte
@@ -67,7 +67,10 @@ type Encoder struct {
 // Append appends to dst the payload that holds b.Records[from:to], all but their numbers.
 func (e *Encoder) Append(dst []byte, b *Batch, from, to int) []byte {
 	if e.seriesIDs == nil {
-		e.seriesIDs, e.shapeIDs, e.fieldIDs = map[Series]int32{}, map[*Shape]int32{}, map[Field]int32{}
+		e.seriesIDs, e.shapeIDs = map[Series]int32{}, map[*Shape]int32{}
+		for kind := range e.fieldIDs {
+			e.fieldIDs[kind] = map[string]int32{}
+		}
 	}
 	for i := range e.sections {
 		e.sections[i] = e.sections[i][:0]
@@ -92,7 +95,9 @@ func (e *Encoder) Append(dst []byte, b *Batch, from, to int) []byte {
 	dst = wire.Compress(append(dst, blockVersion), e.body)
 	clear(e.seriesIDs)
 	clear(e.shapeIDs)
-	clear(e.fieldIDs)
+	for _, ids := range e.fieldIDs {
+		clear(ids)
+	}
 	if len(e.body) > 2<<20 {
 		*e = Encoder{} // Give back what one outsized record took.
 	}
@@ -140,10 +145,10 @@ func (e *Encoder) shapeID(shape *Shape) int32 {
 	e.shapeTable = binary.AppendUvarint(e.shapeTable, uint64(len(shape.Fields)))
 	start, last := len(e.shapeFields), int32(-1)
 	for _, field := range shape.Fields {
-		fieldID, ok := e.fieldIDs[field]
+		fieldID, ok := e.fieldIDs[field.Kind][field.Name]
 		if !ok {
 			fieldID = int32(len(e.kinds))
-			e.fieldIDs[field] = fieldID
+			e.fieldIDs[field.Kind][field.Name] = fieldID
 			e.kinds = append(e.kinds, field.Kind)
 			e.fieldTable = wire.AppendText(append(e.fieldTable, byte(field.Kind)), field.Name)
 		}

@@ -1,6 +1,10 @@
 package record
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/cespare/xxhash/v2"
+)
 
 // A Memo remembers results within a budget, so that devices which invent names cannot exhaust memory.
 // When entries worth Budget bytes have been added, those that went unused meanwhile are forgotten: it
@@ -9,6 +13,8 @@ type Memo[K comparable, V any] struct {
 	Budget       int
 	recent, past map[K]memoEntry[K, V]
 	used         int
+	// offered has the hashes of the keys that Worth has lately turned down.
+	offered *Memo[uint64, struct{}]
 }
 
 type memoEntry[K comparable, V any] struct {
@@ -39,6 +45,25 @@ func GetBytes[K ~string, V any](m *Memo[K, V], key []byte) (V, bool) {
 		m.Put(entry.key, entry.value, entry.size)
 	}
 	return entry.value, ok
+}
+
+// Worth reports whether to Put an entry of this size whose key is spelled so. Once the memo has begun to
+// fill, a key has to come twice: those that never return would only displace others and burden the collector.
+func (m *Memo[K, V]) Worth(key []byte, size int) bool {
+	switch {
+	case size > 2*m.Budget:
+		return false // It would stay in memory long after its one message.
+	case m.past == nil && m.used < m.Budget/8:
+		return true
+	case m.offered == nil:
+		m.offered = &Memo[uint64, struct{}]{Budget: m.Budget / 4}
+	}
+	hash := xxhash.Sum64(key)
+	_, again := m.offered.Get(hash)
+	if !again {
+		m.offered.Put(hash, struct{}{}, 0)
+	}
+	return again
 }
 
 // Put remembers a value that, with its key, keeps about size bytes alive.

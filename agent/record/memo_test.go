@@ -18,3 +18,18 @@ func TestMemoKeepsWhatIsUsedWithinItsBudget(t *testing.T) {
 		t.Errorf("%d entries of 100 bytes are held", held)
 	}
 }
+
+func TestShapesThatNeverReturnDisplaceNone(t *testing.T) {
+	var shapes Shapes
+	named := func(name string) *Shape { return shapes.Intern([]Field{{Name: name}}) }
+	regular := named("regular")
+	for i := range 100_000 {
+		named(strconv.Itoa(i))
+	}
+	if named("regular") != regular || regular.Rare || shapes.known.used > shapeBudget/4 {
+		t.Errorf("%d bytes are held, and the first shape is %+v", shapes.known.used, regular)
+	}
+	if first, second, third := named("new"), named("new"), named("new"); !first.Rare || second.Rare || second != third {
+		t.Errorf("a shape that returns gave %+v, %+v and %+v", first, second, third)
+	}
+}

@@ -12,11 +12,16 @@ type Field struct {
 // fields mostly share one, so work that depends only on names is done once and kept in a Memo.
 type Shape struct {
 	Fields []Field
+	// Rare says that no later message is likely to have this shape, so it belongs in no Memo.
+	Rare   bool
 	packed string // Backs the names.
 }
 
 // Size estimates the bytes that the shape keeps alive.
 func (s *Shape) Size() int { return len(s.packed) + 24*len(s.Fields) + 64 }
+
+// NameBytes is room for the names with two bytes of punctuation each.
+func (s *Shape) NameBytes() int { return len(s.packed) }
 
 // shapeBudget holds some sixty shapes of a thousand fields, or thousands of small ones.
 const shapeBudget = 2 << 20
@@ -43,6 +48,8 @@ func (s *Shapes) Intern(fields []Field) *Shape {
 		shape.Fields[i].Name, rest, _ = cutText(rest[1:])
 	}
 	s.known.Budget = shapeBudget
-	s.known.Put(shape.packed, shape, shape.Size())
+	if shape.Rare = !s.known.Worth(s.packed, shape.Size()); !shape.Rare {
+		s.known.Put(shape.packed, shape, shape.Size())
+	}
 	return shape
 }

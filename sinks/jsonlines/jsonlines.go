@@ -57,7 +57,7 @@ func (e *Encoder) keysOf(shape *record.Shape) *keys {
 	if known, ok := e.shapes.Get(shape); ok {
 		return known
 	}
-	k := &keys{ends: make([]int32, len(shape.Fields))}
+	k := &keys{text: make([]byte, 0, shape.NameBytes()+2*len(shape.Fields)), ends: make([]int32, len(shape.Fields))}
 	for j, field := range shape.Fields {
 		if j > 0 {
 			k.text = append(k.text, ',')
@@ -65,8 +65,10 @@ func (e *Encoder) keysOf(shape *record.Shape) *keys {
 		k.text = append(appendName(k.text, field.Name, &k.altered), ':')
 		k.ends[j] = int32(len(k.text))
 	}
-	e.shapes.Budget = keysBudget
-	e.shapes.Put(shape, k, shape.Size()+cap(k.text)+4*len(k.ends))
+	if !shape.Rare {
+		e.shapes.Budget = keysBudget
+		e.shapes.Put(shape, k, shape.Size()+cap(k.text)+4*len(k.ends))
+	}
 	return k
 }
 

@@ -126,7 +126,7 @@ func (e *Encoder) keysOf(id keysID) *keys {
 	if known, ok := e.keys.Get(id); ok {
 		return known
 	}
-	k := &keys{id: id, ends: make([]int32, len(id.shape.Fields))}
+	k := &keys{id: id, text: make([]byte, 0, id.shape.NameBytes()), ends: make([]int32, len(id.shape.Fields))}
 	for j, field := range id.shape.Fields {
 		var name string
 		if e.Dialect.Narrow {
@@ -143,8 +143,10 @@ func (e *Encoder) keysOf(id keysID) *keys {
 		k.text = append(k.text, '=')
 		k.ends[j] = int32(len(k.text))
 	}
-	e.keys.Budget = keysBudget
-	e.keys.Put(id, k, id.shape.Size()+len(id.scope)+cap(k.text)+4*len(k.ends))
+	if !id.shape.Rare {
+		e.keys.Budget = keysBudget
+		e.keys.Put(id, k, id.shape.Size()+len(id.scope)+cap(k.text)+4*len(k.ends))
+	}
 	return k
 }
 

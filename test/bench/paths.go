@@ -104,7 +104,7 @@ func allPaths(section *scope) []path {
 		into("InfluxDB 1.6.7", toInfluxDB, 0.5),
 		into("file, jsonl", toFile("jsonl"), 1),
 		into("file, influx", toFile("influx"), 1),
-		into("webhook, stand-in", toWebhook, 0.03),
+		into("webhook, stand-in", toWebhook, 1),
 		into("mqtt", toMosquitto, 0.3),
 		intoIoTDB("tree"),
 		intoIoTDB("table"),
