@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/spool"
@@ -29,8 +30,21 @@ type tail struct {
 
 type probeKey struct {
 	// run is the number at which the series' run began.
-	run    uint64
+	run uint64
+	strand
+}
+
+// A strand is the records that a sink stores together. It may keep a series' stamps between two milliseconds apart.
+type strand struct {
 	series record.Series
+	offset int64
+}
+
+func strandOf(rec *record.Record) strand {
+	if rec.Stamped {
+		return strand{rec.Series, rec.Time % int64(time.Millisecond)}
+	}
+	return strand{series: rec.Series}
 }
 
 // A probe is one field of a record: finding that is as good as finding all.
@@ -49,12 +63,12 @@ func (r *readback) search(ctx context.Context, t *tail, lost map[uint64]uint64) 
 	if err != nil {
 		return nil, err
 	}
-	byRun := map[uint64]map[record.Series]uint64{}
+	byRun := map[uint64]map[strand]uint64{}
 	for _, p := range absent {
 		if byRun[p.run] == nil {
-			byRun[p.run] = map[record.Series]uint64{}
+			byRun[p.run] = map[strand]uint64{}
 		}
-		byRun[p.run][p.series] = max(byRun[p.run][p.series], p.number)
+		byRun[p.run][p.strand] = max(byRun[p.run][p.strand], p.number)
 	}
 	for run, series := range byRun {
 		end := slices.Max(slices.Collect(maps.Values(series))) + 1
@@ -120,7 +134,7 @@ func (r *readback) probeEnds(ctx context.Context, t *tail, held spool.Ranges, br
 
 // goBack looks, in ever larger steps, for a record of each series that the sink still has. It returns the
 // lowest number that any needs again.
-func (r *readback) goBack(ctx context.Context, l *lane, run spool.Ranges, series map[record.Series]uint64, lost map[uint64]uint64) (lowest uint64, err error) {
+func (r *readback) goBack(ctx context.Context, l *lane, run spool.Ranges, series map[strand]uint64, lost map[uint64]uint64) (lowest uint64, err error) {
 	lowest = run[len(run)-1].End
 	needs := func(p probe) {
 		id := lostID(l.queue, p.series)
@@ -133,10 +147,10 @@ func (r *readback) goBack(ctx context.Context, l *lane, run spool.Ranges, series
 		last := run[len(run)-1]
 		last.First = last.End - min(last.Count(), window)
 		run.Remove(last)
-		firsts := map[record.Series]probe{}
+		firsts := map[strand]probe{}
 		err := r.each(ctx, l, spool.Ranges{last}, func(p probe) error {
-			if _, seen := firsts[p.series]; !seen && p.number <= series[p.series] {
-				firsts[p.series] = p
+			if _, seen := firsts[p.strand]; !seen && p.number <= series[p.strand] {
+				firsts[p.strand] = p
 			}
 			return nil
 		})
@@ -151,7 +165,7 @@ func (r *readback) goBack(ctx context.Context, l *lane, run spool.Ranges, series
 			needs(p)
 		}
 		for _, p := range absent {
-			delete(firsts, p.series)
+			delete(firsts, p.strand)
 		}
 		for found := range firsts {
 			delete(series, found)
@@ -183,7 +197,7 @@ func (r *readback) each(ctx context.Context, l *lane, numbers spool.Ranges, visi
 				if !ok || l.takes != nil && !l.takes(rec) {
 					continue
 				}
-				if err := visit(probe{probeKey{series: rec.Series}, rec.Number, rec.Time, field}); err != nil {
+				if err := visit(probe{probeKey{strand: strandOf(rec)}, rec.Number, rec.Time, field}); err != nil {
 					return err
 				}
 			}
@@ -199,7 +213,8 @@ func (r *readback) ask(ctx context.Context, probes []probe) (absent []probe, err
 	for chunk := range slices.Chunk(probes, probesPerCall) {
 		r.batch.Reset()
 		for _, p := range chunk {
-			r.batch.Append(record.Record{Series: p.series, Time: p.time, Shape: r.shapes.Intern([]record.Field{p.field})})[0] = record.Zero(p.field.Kind)
+			shape := r.shapes.Intern([]record.Field{p.field})
+			r.batch.Append(record.Record{Series: p.series, Time: p.time, Stamped: p.offset != 0, Shape: shape})[0] = record.Zero(p.field.Kind)
 		}
 		missing, err := r.sink.Missing(ctx, &r.batch)
 		if err != nil {

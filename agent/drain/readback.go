@@ -124,7 +124,7 @@ func (r *readback) resent(queue string, done spool.Ranges) {
 func (r *readback) ping(ctx context.Context) error {
 	if witness := new(record.Batch); r.drain.knowledge.copyWitness(witness) {
 		w := &witness.Records[0]
-		r.last = []probe{{probeKey: probeKey{series: w.Series}, time: w.Time, field: w.Shape.Fields[0]}}
+		r.last = []probe{{probeKey: probeKey{strand: strandOf(w)}, time: w.Time, field: w.Shape.Fields[0]}}
 	}
 	if _, err := r.ask(ctx, r.last); !errors.Is(err, sink.ErrCannotRead) {
 		return err

@@ -1,6 +1,7 @@
 package drain_test
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -123,5 +124,20 @@ func TestLostRowsThatAreDeferredAtFirstAreStillSentAgain(t *testing.T) {
 		r.judge(nil)
 		r.pass(time.Minute)
 		r.expect(delivered(5120), all)
+	})
+}
+
+func TestStampsBetweenTwoMillisecondsAreLookedForApart(t *testing.T) {
+	withForgetful(t, func(r *rig) {
+		r.start()
+		r.stamped = true
+		r.add(3001, func(w *row) { w.Tags["device"], w.Time = "d", (r.next-1)/2*1e6+(r.next-1)%2*1e3 })
+		r.pass(time.Minute)
+		r.db.with(func() {
+			maps.DeleteFunc(r.db.cells, func(c cell, _ time.Time) bool { return c.time > 1e9 && c.time%1e6 != 0 })
+		})
+		r.db.crash(0, anyDevice)
+		r.pass(2 * time.Minute)
+		r.expect(delivered(3001), all)
 	})
 }

@@ -159,6 +159,7 @@ type rig struct {
 	spool   *spool.Spool
 	drain   *drain.Drain
 	stop    func()
+	stamped bool // Of the records that are added.
 	sent    map[cell]time.Time
 	next    int64
 	encoder record.Encoder
@@ -217,7 +218,11 @@ func (r *rig) addTo(name string, count int, change ...func(*row)) {
 			r.sent[cell{rows[i].Tags["device"], field, rows[i].Time}] = time.Now()
 		}
 	}
-	if err := r.spool.Commit(spool.Change{Blocks: queue.AppendBlocks(nil, &r.encoder, name, recordtest.Batch(rows...), 0, 0)}); err != nil {
+	batch := recordtest.Batch(rows...)
+	for i := range batch.Records {
+		batch.Records[i].Stamped = r.stamped
+	}
+	if err := r.spool.Commit(spool.Change{Blocks: queue.AppendBlocks(nil, &r.encoder, name, batch, 0, 0)}); err != nil {
 		r.Fatal(err)
 	}
 }
