@@ -23,6 +23,9 @@ func isTagName(name string) bool {
 }
 
 func tagColumn(key string) (name string, altered bool) {
+	if key == offsetKey {
+		return offsetName, false
+	}
 	name, altered = foldName(key)
 	if !isTagName(key) {
 		name += "__tag"

@@ -133,7 +133,9 @@ func (t *template) leftOut(series record.Series, s *speller) []string {
 		value, present := tags[key]
 		usual, isImplied := implied[key]
 		switch {
-		case key == "measurement":
+		case key == offsetKey:
+			levels = append(levels, offsetName+"="+value)
+		case key == "measurement", key == offsetName:
 			levels = append(levels, s.note(key, escapeFirst(key))+"="+s.value(value, ""))
 		case slices.Contains(t.variables, key), present && isImplied && value == usual:
 		case present:

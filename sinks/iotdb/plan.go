@@ -20,6 +20,7 @@ type place struct {
 	// tags are the tag columns of a table, with their values.
 	tags    []record.Tag
 	altered int
+	last    reading
 }
 
 // A column is a tag or a field of one target, in one batch.
@@ -79,6 +80,8 @@ type plan struct {
 	layouts record.Memo[*record.Shape, []column]
 
 	batch   *record.Batch
+	tick    time.Duration
+	homes   []*place // Of each record's own series.
 	targets []target
 	entries []entry
 	columns []column
@@ -92,6 +95,8 @@ type plan struct {
 	// These two are about the target in hand.
 	columnIndex map[string]int32
 	shapeSlots  map[*record.Shape][]int32
+	// taken has the time of each field in the row in hand.
+	taken map[string]int64
 }
 
 // keptBytes is the most that a buffer keeps after an outsized batch.
@@ -108,27 +113,25 @@ func newPlan(m model) *plan {
 }
 
 // arrange groups a batch by target, and orders each group by time, as the server assumes without checking.
-func (p *plan) arrange(batch *record.Batch, tick time.Duration) {
-	p.batch = batch
+// It reports whether the server's unit of time is too coarse for some of the records.
+func (p *plan) arrange(batch *record.Batch, tick time.Duration) (crowded bool) {
+	p.batch, p.tick = batch, tick
 	for i := range batch.Records {
 		r := &batch.Records[i]
-		e := entry{place: p.placeOf(r.Series), record: int32(i), time: r.Time / int64(tick)}
+		e := entry{record: int32(i), time: r.Time / int64(tick)}
 		if r.Time%int64(tick) < 0 {
 			e.time--
 		}
-		e.target = numberOf(p.targetIndex, e.place.target, int32(len(p.targetIndex)))
+		p.move(&e, r.Series)
 		if p.isTable {
 			e.group = numberOf(p.seriesGroup, e.place.series, numberOf(p.shapeGroup, r.Shape, int32(len(p.shapeGroup))))
 		}
-		p.entries = append(p.entries, e)
+		p.entries, p.homes = append(p.entries, e), append(p.homes, e.place)
 	}
-	slices.SortFunc(p.entries, func(a, b entry) int {
-		if order := cmp.Or(cmp.Compare(a.target, b.target), cmp.Compare(a.group, b.group), cmp.Compare(a.time, b.time)); order != 0 {
-			return order
-		}
-		return cmp.Or(cmp.Compare(a.place.series, b.place.series),
-			cmp.Compare(batch.Records[a.record].Time, batch.Records[b.record].Time), cmp.Compare(a.record, b.record))
-	})
+	p.sort()
+	if crowded = p.setAside(); crowded {
+		p.sort()
+	}
 	for rest := p.entries; len(rest) > 0; {
 		n := 1
 		for n < len(rest) && rest[n].target == rest[0].target {
@@ -137,6 +140,24 @@ func (p *plan) arrange(batch *record.Batch, tick time.Duration) {
 		p.addTarget(rest[:n])
 		rest = rest[n:]
 	}
+	return crowded
+}
+
+// move puts an entry in the place of a series.
+func (p *plan) move(e *entry, series record.Series) {
+	e.place = p.placeOf(series)
+	e.target = numberOf(p.targetIndex, e.place.target, int32(len(p.targetIndex)))
+}
+
+func (p *plan) sort() {
+	batch := p.batch
+	slices.SortFunc(p.entries, func(a, b entry) int {
+		if order := cmp.Or(cmp.Compare(a.target, b.target), cmp.Compare(a.group, b.group), cmp.Compare(a.time, b.time)); order != 0 {
+			return order
+		}
+		return cmp.Or(cmp.Compare(a.place.series, b.place.series),
+			cmp.Compare(batch.Records[a.record].Time, batch.Records[b.record].Time), cmp.Compare(a.record, b.record))
+	})
 }
 
 // release lets go of the batch, and of memory that only an outsized one needed.
@@ -144,7 +165,7 @@ func (p *plan) release() {
 	const itemSize = 64
 	p.batch = nil
 	p.targets, p.entries, p.columns = emptied(p.targets, itemSize), emptied(p.entries, itemSize), emptied(p.columns, itemSize)
-	p.slots, p.tablets = emptied(p.slots, 4), emptied(p.tablets, itemSize)
+	p.slots, p.tablets, p.homes = emptied(p.slots, 4), emptied(p.tablets, itemSize), emptied(p.homes, 8)
 	clear(p.targetIndex)
 	clear(p.seriesGroup)
 	clear(p.shapeGroup)

@@ -217,7 +217,7 @@ func readTables(t *testing.T, db servers.IoTDBClient, mark string) (rows []row) 
 		for _, stored := range db.QueryTable(t, testDatabase, "SELECT * FROM "+identifier(name)) {
 			r := row{Measurement: name, Tags: tags{}, Fields: fields{}, Time: stored.Time}
 			for column, v := range stored.Values {
-				if key, marked := strings.CutSuffix(column, "__tag"); marked || isTagName(column) {
+				if key, marked := strings.CutSuffix(column, "__tag"); marked || isTagName(column) || column == offsetName {
 					r.Tags[key] = v.(string)
 				} else {
 					r.Fields[column] = v

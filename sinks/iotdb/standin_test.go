@@ -198,17 +198,6 @@ func TestADatabaseWithoutRegionsIsSeldomAsked(t *testing.T) {
 	})
 }
 
-func TestAStampBetweenTwoMillisecondsOverwritesNothing(t *testing.T) {
-	batch := recordtest.Batch(sites("a", "a")...)
-	for i := range batch.Records {
-		batch.Records[i].Time, batch.Records[i].Stamped = int64(time.Hour)+int64(i)*int64(time.Microsecond), true
-	}
-	got := newStandIn().connected(t, "tree").Write(t.Context(), batch)
-	if got.Verdict != sink.Written || len(got.Refusals) != 1 || got.Refusals[0].Record != 1 || !strings.Contains(got.Refusals[0].Reason, "timestamp_precision") {
-		t.Errorf("got %+v, want the second record refused", got)
-	}
-}
-
 func TestAFailedQueryIsNoAnswer(t *testing.T) {
 	for _, model := range []string{"tree", "table"} {
 		for _, code := range []int32{301, 719, 906} {

@@ -31,12 +31,17 @@ func (d *iotdb) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	if batch.Size() > maxBatchBytes && batch.Len() > 1 {
 		return sink.Result{Verdict: sink.TooLarge, Err: fmt.Errorf("a batch of %d bytes is too large for one request", batch.Size())}
 	}
-	d.plan.arrange(batch, d.session.tick)
+	if d.plan.arrange(batch, d.session.tick) && !d.warnedOfPrecision {
+		d.warnedOfPrecision = true
+		d.env.Log.Warn("readings of one field are closer than IoTDB's timestamp_precision, so the later ones get the tag "+offsetName,
+			"precision", d.session.tick)
+	}
 	defer d.plan.release()
 	a := attempt{d, sink.Result{Verdict: sink.Written}}
 	if err := a.write(ctx); err != nil {
 		return sink.Result{Verdict: verdictOf(err, batch), Err: err}
 	}
+	a.plan.rememberLast()
 	a.tidy()
 	return a.result
 }
@@ -64,7 +69,7 @@ func (a *attempt) write(ctx context.Context) error {
 	}
 	for i := range a.plan.targets {
 		t := &a.plan.targets[i]
-		t.entries = a.sift(t, slices.DeleteFunc(t.entries, a.refuseIfCrowded))
+		t.entries = a.sift(t, t.entries)
 	}
 	tablets, err := a.sendTogether(ctx, a.withoutHeld(a.plan.cutAll()))
 	// Each round confirms, refuses or defers something, or corrects a type.
@@ -175,7 +180,6 @@ func (a *attempt) confirm(tab *tablet) {
 		a.result.Altered += e.place.altered
 		if a.plan.batch.Records[e.record].Time != e.time*int64(a.session.tick) {
 			a.result.Altered++
-			a.warnOfPrecision(e)
 		}
 		if !anyAltered {
 			continue
@@ -185,25 +189,6 @@ func (a *attempt) confirm(tab *tablet) {
 				a.result.Altered++
 			}
 		}
-	}
-}
-
-// refuseIfCrowded keeps a record from overwriting another. The agent gives a stamp between two milliseconds
-// only when the whole ones are taken.
-func (a *attempt) refuseIfCrowded(e entry) bool {
-	r := &a.plan.batch.Records[e.record]
-	crowded := r.Stamped && r.Time%int64(a.session.tick) != 0
-	if crowded {
-		a.refuse([]entry{e}, "the series has over 1,000 readings a second, which needs a timestamp_precision of us or ns in IoTDB")
-	}
-	return crowded
-}
-
-func (a *attempt) warnOfPrecision(e *entry) {
-	if !a.warnedOfPrecision {
-		a.warnedOfPrecision = true
-		a.env.Log.Warn("times are finer than IoTDB's timestamp_precision; of readings within one unit, it keeps the last",
-			"precision", a.session.tick, "series", e.place.series.String())
 	}
 }
 

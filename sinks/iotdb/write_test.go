@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/record/recordtest"
 	"github.com/edgespool/edgespool/agent/sink"
 )
 
@@ -193,19 +195,64 @@ func TestOnlyRecordsOlderThanTheTTLAreRefused(t *testing.T) {
 	})
 }
 
-func TestTimesFinerThanTheServersAreCounted(t *testing.T) {
+// at returns a row of the device "a", some nanoseconds after the start.
+func (f *fixture) at(nanoseconds int64, values fields) row {
+	r := f.row("a", 0, values)
+	r.Time += nanoseconds
+	return r
+}
+
+// aside returns how a row of the first millisecond is stored when that is taken.
+func (f *fixture) aside(offset string, values fields) row {
+	r := f.at(0, values)
+	r.Tags[offsetName] = offset
+	return r
+}
+
+func TestTimesFinerThanTheServersOverwriteNothing(t *testing.T) {
 	inBothModels(t, func(f *fixture) {
-		whole, early, late := f.row("a", 0, fields{"v": 1.5, "w": 1.5}), f.row("a", 0, fields{"v": 2.5}), f.row("a", 0, fields{"v": 3.5})
-		early.Time, late.Time = early.Time+1000, late.Time+2000
-		before1970 := row{Measurement: f.mark, Tags: tags{"device": "a"}, Fields: fields{"v": 4.5}, Time: -1}
-		if altered := f.store(late, whole, early, before1970); altered != 3 {
-			f.Errorf("%d times count as altered, want 3", altered)
+		before1970 := row{Measurement: f.mark, Tags: tags{"device": "a"}, Fields: fields{"v": 0.5}, Time: -1}
+		rows := []row{
+			before1970, f.at(1_400_000, fields{"v": 6.5}), f.at(2_345, fields{"v": 3.5}), f.at(0, fields{"v": 1.5}),
+			f.at(1_000, fields{"v": 2.5}), f.at(500, fields{"w": 1.5}), f.at(2_346, fields{"v": 4.5}),
 		}
-		if missing := f.missing(late, whole, early, before1970); missing != nil {
+		for range 2 {
+			if altered := f.store(rows...); altered != 6 {
+				f.Errorf("%d times count as altered, want 6", altered)
+			}
+		}
+		if missing := f.missing(rows...); missing != nil {
 			f.Errorf("records %v would be sent for ever", missing)
 		}
+		f.store(f.at(900_001, fields{"v": 5.5}))
 		before1970.Time = -1e6
-		f.expect(before1970, f.row("a", 0, fields{"v": 3.5, "w": 1.5}))
+		f.expect(before1970, f.at(0, fields{"v": 1.5, "w": 1.5}), f.at(1e6, fields{"v": 6.5}),
+			f.aside("1000", fields{"v": 2.5}), f.aside("2000", fields{"v": 3.5}), f.aside("2346", fields{"v": 4.5}), f.aside("900000", fields{"v": 5.5}))
+	})
+}
+
+func TestStampsBetweenTwoMillisecondsAreStoredHoweverTheyAreBatched(t *testing.T) {
+	inBothModels(t, func(f *fixture) {
+		stamped := func(microseconds ...int64) *record.Batch {
+			var rows []row
+			for _, n := range microseconds {
+				rows = append(rows, f.at(n*1000, fields{"v": float64(n)}))
+			}
+			batch := recordtest.Batch(rows...)
+			for i := range batch.Records {
+				batch.Records[i].Stamped = true
+			}
+			return batch
+		}
+		for _, batch := range []*record.Batch{stamped(2), stamped(0, 1, 2), stamped(1)} {
+			if result := f.Write(f.Context(), batch); result.Verdict != sink.Written || result.Refusals != nil {
+				f.Fatalf("got %+v", result)
+			}
+		}
+		f.expect(f.at(0, fields{"v": 0.0}), f.aside("1000", fields{"v": 1.0}), f.aside("2000", fields{"v": 2.0}))
+		if missing, err := f.Missing(f.Context(), stamped(2, 3)); err != nil || !slices.Equal(missing, []int{1}) {
+			f.Errorf("missing: %v, %v; want the one that was never written", missing, err)
+		}
 	})
 }
 

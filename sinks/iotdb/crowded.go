@@ -1,0 +1,100 @@
+package iotdb
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/record"
+)
+
+// A series has one row for each unit of the server's time. A reading that would overwrite another there
+// keeps its time, rounded down, and goes to a series of its own: the same with a tag for the remainder.
+const (
+	// offsetKey is that tag within a plan. No decoder gives a name that is not UTF-8, and it sorts last.
+	offsetKey = "\xff\xffoffset"
+	// offsetName is that tag in IoTDB.
+	offsetName = "time__offset"
+)
+
+// A reading is what a place remembers of its last record, for a unit that two batches share.
+type reading struct {
+	time  int64
+	shape *record.Shape
+}
+
+// setAside moves the sorted entries that would overwrite others, and reports whether there were any.
+func (p *plan) setAside() (moved bool) {
+	for rest := p.entries; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && rest[n].sameRow(&rest[0]) {
+			n++
+		}
+		start := rest[0].time * int64(p.tick)
+		if p.batch.Records[rest[n-1].record].Time != start {
+			moved = p.setAsideInRow(rest[:n], start) || moved
+		}
+		rest = rest[n:]
+	}
+	return moved
+}
+
+// setAsideInRow leaves each field's earliest value in the row. The agent gives a stamp between two
+// milliseconds only when the whole ones are taken, so such a record moves whatever is in its batch.
+func (p *plan) setAsideInRow(row []entry, start int64) (moved bool) {
+	first, earlier := &p.batch.Records[row[0].record], row[0].place.last
+	continues := earlier.shape != nil && start <= earlier.time && earlier.time < first.Time
+	if len(row) == 1 && !continues && !first.Stamped {
+		return false
+	}
+	p.taken = reuse(p.taken)
+	previous, offset := start-1, int64(0)
+	if continues {
+		p.take(earlier)
+		previous = earlier.time
+	}
+	for i := range row {
+		r := &p.batch.Records[row[i].record]
+		// Whole microseconds are enough unless two readings share one, and bound the series at a thousand.
+		if r.Time != previous {
+			const microsecond = int64(time.Microsecond)
+			if offset = r.Time - start; previous < start || offset/microsecond != (previous-start)/microsecond {
+				offset -= offset % microsecond
+			}
+			previous = r.Time
+		}
+		if r.Stamped && r.Time != start || !p.take(reading{r.Time, r.Shape}) {
+			p.move(&row[i], withOffset(r.Series, offset))
+			moved = true
+		}
+	}
+	return moved
+}
+
+// take gives a reading the cells of its fields in the row, unless one belongs to another time.
+func (p *plan) take(r reading) bool {
+	for _, field := range r.shape.Fields {
+		if owner, taken := p.taken[field.Name]; taken && owner != r.time {
+			return false
+		}
+	}
+	for _, field := range r.shape.Fields {
+		p.taken[field.Name] = r.time
+	}
+	return true
+}
+
+func withOffset(series record.Series, nanoseconds int64) record.Series {
+	var tags []record.Tag
+	for key, value := range series.Tags() {
+		tags = append(tags, record.Tag{Key: key, Value: value})
+	}
+	return record.NewSeries(series.Measurement(), append(tags, record.Tag{Key: offsetKey, Value: strconv.FormatInt(nanoseconds, 10)}))
+}
+
+// rememberLast follows a write. A batch that failed comes again, and must then be arranged as before.
+func (p *plan) rememberLast() {
+	for i := range p.batch.Records {
+		r := &p.batch.Records[i]
+		p.homes[i].last = reading{r.Time, r.Shape}
+	}
+}
