@@ -2,41 +2,21 @@
 package alarms_test
 
 import (
-	"bytes"
-	"compress/zlib"
 	"crypto/rand"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	paho "github.com/eclipse/paho.mqtt.golang"
-
 	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/devices"
 	"github.com/edgespool/edgespool/test/servers"
 	"github.com/edgespool/edgespool/test/standin"
 )
-
-func wait(t *testing.T, token paho.Token) {
-	t.Helper()
-	if !token.WaitTimeout(agentproc.Patience) || token.Error() != nil {
-		t.Fatalf("the test's own client failed: %v", token.Error())
-	}
-}
-
-func connect(t *testing.T, url string) paho.Client {
-	t.Helper()
-	client := paho.NewClient(paho.NewClientOptions().AddBroker(url).SetAutoReconnect(false))
-	wait(t, client.Connect())
-	t.Cleanup(func() { client.Disconnect(0) })
-	return client
-}
 
 // until returns the text once it holds want.
 func until(t *testing.T, a *agentproc.Agent, want string, text func() string) string {
@@ -52,23 +32,6 @@ func until(t *testing.T, a *agentproc.Agent, want string, text func() string) st
 
 func chat(r *standin.Robot) func() string {
 	return func() string { return strings.Join(r.Messages(), "\n\n") }
-}
-
-func listen(t *testing.T, client paho.Client, filter string) func() string {
-	var (
-		mu   sync.Mutex
-		text string
-	)
-	wait(t, client.Subscribe(filter, 1, func(_ paho.Client, m paho.Message) {
-		mu.Lock()
-		defer mu.Unlock()
-		text += m.Topic() + " " + string(m.Payload()) + "\n"
-	}))
-	return func() string {
-		mu.Lock()
-		defer mu.Unlock()
-		return text
-	}
 }
 
 func active(t *testing.T, a *agentproc.Agent) (names []string) {
@@ -102,8 +65,8 @@ sinks:
 	centre.Stop(t)
 	robot.Fail(-1)
 	a := agentproc.Start(t, fmt.Sprintf(config, addr, centre.URL, robot.URL, standin.RobotSecret, admins.URL))
-	devices := connect(t, "tcp://"+addr)
-	send := func(topic, payload string) { wait(t, devices.Publish(topic, 1, false, payload)) }
+	client := devices.Connect(t, "tcp://"+addr)
+	send := func(topic, payload string) { client.Publish(topic, payload) }
 	until(t, a, "RAISED warning sink_down: sink=centre", chat(admins))
 	for _, reading := range []string{"a 50", "b 46", "c 20", "a 44", "b 30", "a 51"} {
 		send("bms/"+reading[:1], `{"temp":`+reading[2:]+`}`)
@@ -118,13 +81,13 @@ sinks:
 	}
 	robot.Fail(0)
 	centre.Start(t)
-	forwarded := listen(t, connect(t, centre.URL), "edgespool/#")
+	forwarded := devices.Connect(t, centre.URL).Listen("edgespool/#")
 	a.Start(t)
 	if digest := until(t, a, "RAISED", chat(robot)); len(robot.Messages()) != 1 || !strings.Contains(digest, "1 raised, 1 cleared") {
 		t.Errorf("the backlog came as %q", digest)
 	}
 
-	devices = connect(t, "tcp://"+addr)
+	client = devices.Connect(t, "tcp://"+addr)
 	send("bms/a", `{"temp": 52}`)
 	send("bms/a", `{"temp": 43}`)
 	if text := until(t, a, "CLEARED warning hot: bms device=a temp = 43", chat(robot)); strings.Count(text, "RAISED") != 1 {
@@ -158,12 +121,12 @@ sinks:
   archive: {type: file, dir: archive, only: {kind: [data, alarm]}}
 `
 	a := agentproc.Start(t, fmt.Sprintf(config, addr, "json"))
-	wait(t, connect(t, "tcp://"+addr).Publish("bms/a", 1, false, "99"))
+	devices.Connect(t, "tcp://"+addr).Publish("bms/a", "99")
 	a.Stop(t)
 	a.Configure(t, fmt.Sprintf(config, addr, "value"))
 	a.Start(t)
 	a.Run(t, "dlq", "replay")
-	wait(t, connect(t, "tcp://"+addr).Publish("bms/b", 1, false, "99"))
+	devices.Connect(t, "tcp://"+addr).Publish("bms/b", "99")
 	a.WaitStatus(t, "two readings and one alarm", func(s agentproc.Status) bool { return s.Sinks["archive"].Delivered >= 3 })
 	if got := active(t, a); !slices.Equal(got, []string{"hot value device=b value"}) {
 		t.Errorf("these stand: %q", got)
@@ -189,11 +152,11 @@ func TestTheEdgeBoxConfigurationRepublishesPointsAndTellsOfALostBroker(t *testin
 	// No IoTDB listens there: alarms do not wait for data.
 	a := startReady(t, "edgebox-alarms.yaml", "MQTT_URL="+broker.URL, "IOTDB_URL=iotdb://"+servers.FreeAddr(t), "IOTDB_PASSWORD=root",
 		"DINGTALK_URL="+origin(robot), "DINGTALK_TOKEN="+standin.RobotToken, "DINGTALK_SECRET="+standin.RobotSecret)
-	client := connect(t, broker.URL)
-	points := listen(t, client, "alarm/#")
-	wait(t, client.Publish("edgeData/Station_HZ.EB1", 1, false, edgeBox(`[
+	client := devices.Connect(t, broker.URL)
+	points := client.Listen("alarm/#")
+	client.Publish("edgeData/Station_HZ.EB1", devices.EdgeBoxPayload(`[
 		{"object":"BMS01","timestamp":1718000000000,"metrics":{"YC_001":768.4,"YX_001":0}},
-		{"object":"BMS01","timestamp":1718000001000,"metrics":{"YX_002":1,"YX_001":"trip"}}]`)))
+		{"object":"BMS01","timestamp":1718000001000,"metrics":{"YX_002":1,"YX_001":"trip"}}]`))
 	const start = `alarm/Station_HZ.EB1 {"site":"Station_HZ","gateway":"EB1","device":"BMS01","point":"YX_001","timestamp":`
 	if got, want := until(t, a, "trip", points), start+"1718000000000,\"value\":0}\n"+start+"1718000001000,\"value\":\"trip\"}\n"; got != want {
 		t.Errorf("\n got %s\nwant %s", got, want)
@@ -207,7 +170,7 @@ func TestTheTasmotaConfigurationTellsOfAnOverload(t *testing.T) {
 	robot, addr := standin.StartFeishu(t), servers.FreeAddr(t)
 	a := startReady(t, "tasmota-feishu.yaml", "BROKER_LISTEN="+addr,
 		"FEISHU_URL="+origin(robot), "FEISHU_TOKEN="+standin.RobotToken, "FEISHU_SECRET="+standin.RobotSecret)
-	wait(t, connect(t, "tcp://"+addr).Publish("tele/kettle/SENSOR", 1, false, `{"ENERGY":{"Power":3120}}`))
+	devices.Connect(t, "tcp://"+addr).Publish("tele/kettle/SENSOR", `{"ENERGY":{"Power":3120}}`)
 	until(t, a, "energy_power = 3120 W, above 3000: Move a load to another circuit.", chat(robot))
 }
 
@@ -225,23 +188,15 @@ sinks:
   db: {type: mqtt, url: %q, only: {kind: data}}
   team: {type: feishu, url: %q, secret: %s, pause: 600ms}
 `, addr, servers.FreeAddr(t), robot.URL, standin.RobotSecret))
-	devices := connect(t, "tcp://"+addr)
-	wait(t, devices.Publish("quiet", 1, false, "1"))
+	client := devices.Connect(t, "tcp://"+addr)
+	client.Publish("quiet", "1")
 	until(t, a, "RAISED warning device_silent: device=quiet", chat(robot))
 	for range 40 {
 		var noise strings.Builder
 		for noise.Len() < 60_000 {
 			noise.WriteString(rand.Text())
 		}
-		devices.Publish("loud", 1, false, noise.String())
+		client.Offer("loud", noise.String())
 	}
 	until(t, a, "RAISED critical spool_full", chat(robot))
-}
-
-func edgeBox(text string) string {
-	var packed bytes.Buffer
-	writer := zlib.NewWriter(&packed)
-	_, _ = writer.Write([]byte(text))
-	_ = writer.Close()
-	return base64.StdEncoding.EncodeToString(packed.Bytes())
 }

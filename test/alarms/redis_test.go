@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/devices"
 	"github.com/edgespool/edgespool/test/servers"
 )
 
@@ -33,10 +34,10 @@ sinks:
   db: {type: influxdb, version: 1, url: %[3]q, database: site, only: {kind: [data, alarm]}}
 `, broker.URL, lists.URL, db.URL))
 	a.WaitInputsUp(t)
-	client := connect(t, broker.URL)
-	points := listen(t, client, "alarm/#")
+	client := devices.Connect(t, broker.URL)
+	points := client.Listen("alarm/#")
 	send := func(second int, metrics string) {
-		wait(t, client.Publish("edgeData/HZ.EB1", 1, false, edgeBox(fmt.Sprintf(`[{"object":"BMS","timestamp":171800000%d,"metrics":{%s}}]`, second, metrics))))
+		client.Publish("edgeData/HZ.EB1", devices.EdgeBoxPayload(fmt.Sprintf(`[{"object":"BMS","timestamp":171800000%d,"metrics":{%s}}]`, second, metrics)))
 	}
 	const start = `alarm/HZ.EB1 {"site":"HZ","gateway":"EB1","device":"BMS","point":"trip","timestamp":`
 	send(0, `"trip":"1","temp":50`) // It is held until Redis has answered.

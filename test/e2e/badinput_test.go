@@ -11,6 +11,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/simulate"
 	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/devices"
 	"github.com/edgespool/edgespool/test/servers"
 )
 
@@ -24,7 +25,7 @@ func TestBadMessageCostsOnlyItself(t *testing.T) {
 		"counter/binary":   {[]byte("\x00\xff\xfe"), "JSON"},
 		"counter/deep":     {[]byte(strings.Repeat(`{"a":`, 100_000)), "32"},
 		"counter/huge":     {bytes.Repeat([]byte(" "), 17<<20), "larger than 16 MiB"},
-		"edgeData/A.bomb":  {edgeBoxPayload(bytes.Repeat([]byte(" "), 64<<20)), "inflates to more than"},
+		"edgeData/A.bomb":  {devices.EdgeBoxPayload(strings.Repeat(" ", 64<<20)), "inflates to more than"},
 		"edgeData/A.plain": {[]byte(`[{"object":"BMS01"}]`), "Base64"},
 	}
 	broker, db := startBroker(t), startInfluxDB(t)

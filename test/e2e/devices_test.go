@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"bytes"
-	"compress/zlib"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/simulate"
+	"github.com/edgespool/edgespool/test/devices"
 )
 
 // A point is where one value belongs.
@@ -89,13 +87,5 @@ func (p *plant) edgeBox() simulate.Message {
 		items = append(items, map[string]any{"object": device, "timestamp": at.UnixMilli(), "metrics": metrics})
 	}
 	text, _ := json.Marshal(items)
-	return simulate.Message{Topic: "edgeData/Station_HZ.EB0001", Payload: edgeBoxPayload(text)}
-}
-
-func edgeBoxPayload(text []byte) []byte {
-	var packed bytes.Buffer
-	writer := zlib.NewWriter(&packed)
-	_, _ = writer.Write(text) // A buffer takes everything.
-	_ = writer.Close()
-	return base64.StdEncoding.AppendEncode(nil, packed.Bytes())
+	return simulate.Message{Topic: "edgeData/Station_HZ.EB0001", Payload: devices.EdgeBoxPayload(string(text))}
 }

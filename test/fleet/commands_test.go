@@ -1,57 +1,18 @@
 package fleet
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 
-	paho "github.com/eclipse/paho.mqtt.golang"
-
+	"github.com/edgespool/edgespool/test/devices"
 	"github.com/edgespool/edgespool/test/servers"
 )
-
-// A plug answers as Tasmota does, unless it is told to hang.
-type plug struct {
-	mu    sync.Mutex
-	heard []string
-}
-
-func connectPlug(t *testing.T, url string) *plug {
-	p, client := new(plug), paho.NewClient(paho.NewClientOptions().AddBroker(url).SetOrderMatters(false))
-	connected := client.Connect()
-	connected.Wait()
-	must(t, connected.Error())
-	t.Cleanup(func() { client.Disconnect(0) })
-	subscribed := client.Subscribe("cmnd/plug/+", 1, func(client paho.Client, m paho.Message) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		command, value := strings.TrimPrefix(m.Topic(), "cmnd/plug/"), string(m.Payload())
-		p.heard = append(p.heard, command+"="+value)
-		switch {
-		case value == "hang":
-		case command == "Power":
-			client.Publish("stat/plug/RESULT", 0, false, fmt.Sprintf(`{"POWER":%q}`, cmp.Or(value, "OFF")))
-		default:
-			client.Publish("stat/plug/RESULT", 0, false, `{"Command":"Unknown"}`)
-		}
-	})
-	subscribed.Wait()
-	must(t, subscribed.Error())
-	return p
-}
-
-func (p *plug) history() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return strings.Join(p.heard, " ")
-}
 
 func TestACommandRunsOnceAndOnlyAtItsOwner(t *testing.T) {
 	t.Parallel()
 	p, mosquitto := newPlant(t), servers.StartMosquitto(t, servers.MosquittoOptions{})
-	centre, device := p.centre("", "", ""), connectPlug(t, mosquitto.URL)
+	centre, heard := p.centre("", "", ""), devices.Connect(t, mosquitto.URL).PlayPlug("plug")
 	config := func(name, points string) string {
 		return fmt.Sprintf(`inputs: {local: {type: mqtt, url: %q}}
 routes: [{topic: "tele/#", format: tasmota}]
@@ -98,7 +59,7 @@ commands: {timeout: 1m, devices: {plug: {protocol: tasmota, points: {%s}, custom
 
 	// The gateway dies with a write under way, and gets the same write again.
 	submit("crash", "hang", "10m")
-	eventually(t, "the device", "Power= Power=ON Blink=3 Power=hang", device.history)
+	eventually(t, "the device", "Power= Power=ON Blink=3 Power=hang", heard)
 	north.Kill()
 	submit("crash", "hang", "10m")
 	submit("late", "OFF", "1ms")
@@ -115,6 +76,6 @@ commands: {timeout: 1m, devices: {plug: {protocol: tasmota, points: {%s}, custom
 	outcome("moved", "south SUCCESS ")
 	outcome("first", "north SUCCESS ")
 	centre.await(`{"of": "owners"}`, "device gateway token", "plug south 3")
-	expect(t, "all that the device heard", device.history(), "Power= Power=ON Blink=3 Power=hang Power=TOGGLE")
+	expect(t, "all that the device heard", heard(), "Power= Power=ON Blink=3 Power=hang Power=TOGGLE")
 	p.expect("SELECT count(*) FROM commands", "8")
 }

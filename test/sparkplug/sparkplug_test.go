@@ -2,71 +2,19 @@
 package sparkplug
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/devices"
 	"github.com/edgespool/edgespool/test/servers"
 )
-
-// An edgeNode is testdata/node.js.
-type edgeNode struct {
-	t     *testing.T
-	in    io.WriteCloser
-	lines chan string
-}
-
-func startNode(t *testing.T, args ...string) *edgeNode {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), servers.Client(t, "tahu", "node"), append([]string{"testdata/node.js"}, args...)...)
-	cmd.Stderr = os.Stderr
-	in, _ := cmd.StdinPipe()
-	out, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	n := &edgeNode{t, in, make(chan string, 100)}
-	go func() {
-		defer close(n.lines)
-		for lines := bufio.NewScanner(out); lines.Scan(); {
-			n.lines <- lines.Text()
-		}
-	}()
-	return n
-}
-
-func (n *edgeNode) do(commands ...any) {
-	for _, command := range commands {
-		fmt.Fprintln(n.in, command)
-	}
-}
-
-func (n *edgeNode) await(word string) {
-	n.t.Helper()
-	for timeout := time.After(agentproc.Patience); ; {
-		select {
-		case line, running := <-n.lines:
-			if !running {
-				n.t.Fatalf("the node ended before it said %q", word)
-			}
-			if line == word {
-				return
-			}
-		case <-timeout:
-			n.t.Fatalf("the node did not say %q", word)
-		}
-	}
-}
 
 func startAgent(t *testing.T, input string) *agentproc.Agent {
 	t.Helper()
@@ -130,9 +78,9 @@ func TestEveryTypeThatTahuSendsThroughTheEmbeddedBroker(t *testing.T) {
 	t.Parallel()
 	address := servers.FreeAddr(t)
 	a := startAgent(t, "type: broker, listen: "+address)
-	node := startNode(t, "tcp://"+address)
-	node.await("born")
-	node.do("full", "compressed")
+	node := devices.StartEdgeNode(t, devices.EdgeNodeOptions{URL: "tcp://" + address})
+	node.Await("born")
+	node.Do("full", "compressed")
 	awaitFields(t, a, map[string]string{
 		"Int8@0": "-23", "Int16@0": "-30000", "Int32@0": "-2147483648", "Int64@0": "-9007199254740991",
 		"UInt8@0": "250", "UInt16@0": "65535", "UInt32@0": "4294967295", "UInt64@0": "9007199254740991",
@@ -144,7 +92,7 @@ func TestEveryTypeThatTahuSendsThroughTheEmbeddedBroker(t *testing.T) {
 		t.Errorf("a healthy node gave %+v", status)
 	}
 	awaitDevices(t, a, "[{plant/gw announced} {plant/gw/pump announced}]")
-	node.do(1)
+	node.Do(1)
 	a.WaitDrained(t, 6)
 	var page struct {
 		Devices []struct {
@@ -154,7 +102,7 @@ func TestEveryTypeThatTahuSendsThroughTheEmbeddedBroker(t *testing.T) {
 	if _ = json.Unmarshal([]byte(a.Run(t, "devices", "--json")), &page); !page.Devices[0].LastHeard.Equal(page.Devices[1].LastHeard) {
 		t.Errorf("a device's message did not count for its node: %+v", page)
 	}
-	_ = node.in.Close()
+	node.Die()
 	const dead = "[{plant/gw announced_offline} {plant/gw/pump announced_offline}]"
 	awaitDevices(t, a, dead)
 	a.Stop(t)
@@ -164,12 +112,12 @@ func TestEveryTypeThatTahuSendsThroughTheEmbeddedBroker(t *testing.T) {
 func TestALateAgentAsksForARebirthAndItsAliasesSurviveAKill(t *testing.T) {
 	t.Parallel()
 	m := servers.StartMosquitto(t, servers.MosquittoOptions{})
-	node := startNode(t, m.URL)
-	node.await("born")
+	node := devices.StartEdgeNode(t, devices.EdgeNodeOptions{URL: m.URL})
+	node.Await("born")
 	a := startAgent(t, "type: mqtt, url: "+m.URL)
-	node.do(1)
-	node.await("born")
-	node.do(2)
+	node.Do(1)
+	node.Await("born")
+	node.Do(2)
 	awaitFields(t, a, flows(2))
 	if waiting := a.Status(t).DeadLetters.Waiting; waiting != 1 {
 		t.Fatalf("%d dead letters", waiting)
@@ -180,8 +128,8 @@ func TestALateAgentAsksForARebirthAndItsAliasesSurviveAKill(t *testing.T) {
 	a.Start(t)
 	a.WaitInputsUp(t)
 	a.Run(t, "dlq", "replay")
-	node.do(3) // Only the stored birth can name it: the next comes in answer to it.
-	node.await("born")
+	node.Do(3) // Only the stored birth can name it: the next comes in answer to it.
+	node.Await("born")
 	awaitFields(t, a, flows(1, 2, 3))
 	if status := a.Status(t); status.Messages.DeadLetters != 1 || status.DeadLetters.Waiting != 0 || status.Inputs["in"].Events["rebirths_requested"] == 0 {
 		t.Errorf("got %+v", status)
@@ -191,17 +139,17 @@ func TestALateAgentAsksForARebirthAndItsAliasesSurviveAKill(t *testing.T) {
 func TestANodeKeepsItsDataWhileItsPrimaryHostIsAway(t *testing.T) {
 	t.Parallel()
 	m := servers.StartMosquitto(t, servers.MosquittoOptions{})
-	node := startNode(t, m.URL, "historian")
-	node.await("waiting")
-	node.do(1)
-	node.await("kept")
+	node := devices.StartEdgeNode(t, devices.EdgeNodeOptions{URL: m.URL, PrimaryHost: "historian"})
+	node.Await("waiting")
+	node.Do(1)
+	node.Await("kept")
 	a := startAgent(t, "type: mqtt, sparkplug_host: historian, url: "+m.URL)
 	awaitFields(t, a, flows(1))
 	for i, leave := range []func(){a.Kill, func() { a.Stop(t) }} {
 		leave()
-		node.await("offline")
-		node.do(i + 2)
-		node.await("kept")
+		node.Await("offline")
+		node.Do(i + 2)
+		node.Await("kept")
 		a.Start(t)
 		awaitFields(t, a, flows([]int{1, 2, 3}[:i+2]...))
 	}

@@ -1,8 +1,8 @@
-// An edge node on Eclipse Tahu's client. Usage: node.js BROKER_URL [PRIMARY_HOST]
+// An edge node on Eclipse Tahu's client. Usage: node --eval SCRIPT BROKER_URL [PRIMARY_HOST]
 //
 // Each line of input is a number, which the device pump reports by alias alone; "full", which reports
 // every type; or "compressed". It prints what it has done, a word to a line.
-const [url, host] = process.argv.slice(2);
+const [url, host] = process.argv.slice(1);
 const client = require("sparkplug-client").newClient({
   serverUrl: url, username: "", password: "", groupId: "plant", edgeNode: "gw", clientId: "tahu-node", keepalive: 300,
 });
