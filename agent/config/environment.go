@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"reflect"
 	"regexp"
@@ -113,7 +114,7 @@ func (l *loader) environmentTree() *node {
 
 // defaults returns the options of a type, or nil if there is no such type.
 func defaults[Options any](types map[string]func() Options, name string) any {
-	if newOptions := types[fold(name)]; newOptions != nil {
+	if newOptions := types[chosen(name, slices.Collect(maps.Keys(types)))]; newOptions != nil {
 		return newOptions()
 	}
 	return nil

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // maxFaults bounds a report; a file with more is no configuration at all.
@@ -96,38 +94,4 @@ func join(key, name string) string {
 func within(key, parent string) bool {
 	rest, ok := strings.CutPrefix(key, parent)
 	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
-}
-
-// fold removes the differences that do not change which word is meant.
-func fold(word string) string {
-	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(word)), "-", "_")
-}
-
-// nearest returns the choice that word most likely misspells, or "".
-func nearest(word string, choices []string) string {
-	if word = fold(word); word == "" || len(word) > 64 {
-		return ""
-	}
-	best, least := "", min(3, 1+len(word)/3)+1
-	for _, choice := range choices {
-		distance := levenshtein.ComputeDistance(word, choice)
-		if distance >= max(len(word), len(choice)) {
-			continue
-		}
-		if min(len(word), len(choice)) >= 3 && (strings.Contains(choice, word) || strings.HasPrefix(word, choice)) {
-			distance = min(distance, 2)
-		}
-		if distance < least {
-			best, least = choice, distance
-		}
-	}
-	return best
-}
-
-// advise names the nearest choice, or else all of them.
-func advise(word string, choices []string) string {
-	if near := nearest(word, choices); near != "" {
-		return fmt.Sprintf("did you mean %q?", near)
-	}
-	return "choose from " + strings.Join(choices, ", ")
 }

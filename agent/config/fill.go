@@ -103,14 +103,22 @@ func (l *loader) fillStruct(p place, slots []slot, others ...string) {
 }
 
 func (l *loader) refuseUnknown(p place, known []string) {
+	seen := map[string]child{}
 	for _, c := range p.value.children {
-		if slices.Contains(known, c.name) || l.full() {
+		if l.full() {
+			return
+		}
+		if name := spelled(c.name, known); name != "" {
+			if first, repeated := seen[name]; repeated && first.name != c.name {
+				l.add(c.line, join(p.key, name), givenTwice, first.line)
+			}
+			seen[name] = c
 			continue
 		}
 		near := nearest(c.name, known)
 		switch start, _, joined := strings.Cut(c.name, ":"); {
-		case joined && slices.Contains(known, start):
-			l.fault(place{c, join(p.key, start)}, "put a space after the colon")
+		case joined && spelled(start, known) != "":
+			l.fault(place{c, join(p.key, spelled(start, known))}, "put a space after the colon")
 		case c.value.kind == null && near == "":
 			// This may be the end of a secret that a comma has cut in two.
 			l.add(c.line, p.key, "a key without a value; quote any value that holds a comma")

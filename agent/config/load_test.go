@@ -118,6 +118,25 @@ x-more: &more {username: ignored, password: "a\n\tb"}
 	}
 }
 
+func TestOtherSpellingsOfKeysAndChoicesMeanTheSame(t *testing.T) {
+	const usual = valid + "    version: 2\n    only: {tags: {Site: a}}\nspool: {max_size: 1GB, when_full: drop_oldest}\nlog: {level: warn}\n"
+	want := mustParse(t, usual)
+	for word, others := range map[string][]string{
+		"sinks:": {"Sinks:", "SINKS:"}, "type: influxdb": {"Type: Influx-DB"}, "url:": {"URL:"}, "topic:": {"Topic:"}, "tags:": {"Tags:"},
+		"max_size": {"max-size", "maxSize", "MAX_SIZE", "max size"}, "drop_oldest": {"drop oldest", "DropOldest"},
+		"version: 2": {"version: v2", "version: 2.7", "version: 2.X", "version: 2.7.11"}, "warn": {"WARNING"},
+	} {
+		for _, other := range others {
+			if got := mustParse(t, strings.Replace(usual, word, other, 1)); !reflect.DeepEqual(got, want) {
+				t.Errorf("%s gives %+v", other, got)
+			}
+		}
+	}
+	if tags := want.Sinks[0].Drain.Only.Tags; tags["Site"] == nil {
+		t.Errorf("a name of the user's was respelled: %v", tags)
+	}
+}
+
 func TestVariables(t *testing.T) {
 	t.Setenv("SET", "x")
 	t.Setenv("EMPTY", "")

@@ -58,13 +58,8 @@ func (l *loader) choose(p place, noun string, choices []string) (string, bool) {
 	if !ok {
 		return "", false
 	}
-	if slices.Contains(choices, text) {
-		return text, true
-	}
-	// MQTT 5.0 is MQTT 5.
-	word := strings.TrimSuffix(fold(text), ".0")
-	if at := slices.IndexFunc(choices, func(choice string) bool { return fold(choice) == word }); at >= 0 {
-		return choices[at], true
+	if choice := chosen(text, choices); choice != "" {
+		return choice, true
 	}
 	if written := p.value.text; isPlainWord(written) && len(written) <= 24 {
 		noun += " " + strconv.Quote(written)

@@ -2,10 +2,7 @@ package config
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"strings"
 	"unicode/utf8"
 
@@ -14,8 +11,6 @@ import (
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/edgespool/edgespool/agent/option"
 )
@@ -29,18 +24,9 @@ const (
 
 var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// readText reads a file as UTF-8, or as the UTF-16 that its byte-order mark announces. Its errors
-// leave out the path, since a secret may have been written in its place.
+// readText leaves the path out of its errors, since a secret may have been written in its place.
 func readText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", withoutPath(err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), int64(maxFileSize)+1))
-	if len(text) > int(maxFileSize) {
-		return "", fmt.Errorf("it is larger than %v", maxFileSize)
-	}
+	text, err := option.Path(path).ReadText(maxFileSize)
 	return string(text), withoutPath(err)
 }
 

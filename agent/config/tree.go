@@ -12,6 +12,8 @@ import (
 // maxWeight bounds a file with its aliases written out. It counts bytes of text, and one for each value.
 const maxWeight = 4 * int(maxFileSize)
 
+const givenTwice = "this key is given twice, first on line %d"
+
 type nodeKind uint8
 
 const (
@@ -40,11 +42,18 @@ type child struct {
 	value *node
 }
 
+// get finds an entry however the file spells its key, and gives it the name that was asked for.
 func (n *node) get(name string) (child, bool) {
-	if at := slices.IndexFunc(n.children, func(c child) bool { return c.name == name }); at >= 0 {
-		return n.children[at], true
+	at := slices.IndexFunc(n.children, func(c child) bool { return c.name == name })
+	if folded := fold(name); at < 0 {
+		at = slices.IndexFunc(n.children, func(c child) bool { return fold(c.name) == folded })
 	}
-	return child{}, false
+	if at < 0 {
+		return child{}, false
+	}
+	c := n.children[at]
+	c.name = name
+	return c, true
 }
 
 // find follows a dotted key as far as the file has it.
@@ -59,6 +68,10 @@ func (c child) find(key string) child {
 				return below.find(strings.TrimPrefix(key[len(name):], "."))
 			}
 		}
+	}
+	first, rest, _ := strings.Cut(key, ".")
+	if below, ok := c.value.get(first); ok && first != "" {
+		return below.find(rest)
 	}
 	return c
 }
@@ -158,7 +171,7 @@ func (b *builder) fillMapping(n *node, pairs []*ast.MappingValueNode) {
 		case key.kind != scalar:
 			b.add(line, "", "a key must be text; quote it")
 		case repeated:
-			b.add(line, join("", key.text), "this key is given twice, first on line %d", first)
+			b.add(line, join("", key.text), givenTwice, first)
 		default:
 			lines[key.text] = line
 			n.children = append(n.children, child{name: key.text, line: line, value: value})

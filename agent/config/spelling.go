@@ -1,0 +1,82 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// fold removes the differences that do not change which word is meant, as between max_size, max-size and MaxSize.
+// A sign at the start stays: it may be a minus, or meant to turn a key off.
+func fold(word string) string {
+	if word = strings.ToLower(strings.TrimSpace(word)); word == "" {
+		return ""
+	}
+	return word[:1] + separators.Replace(word[1:])
+}
+
+// spelled returns the one of words that text spells, or "".
+func spelled(text string, words []string) string {
+	if slices.Contains(words, text) {
+		return text
+	}
+	text = fold(text)
+	if at := slices.IndexFunc(words, func(word string) bool { return fold(word) == text }); at >= 0 {
+		return words[at]
+	}
+	return ""
+}
+
+var (
+	// release is a version as its makers write it, such as v2, 1.8 or 1.x.
+	release = regexp.MustCompile(`^v?((\d+)(?:\.(?:\d+|x))*)$`)
+	// otherNames are folded. Each counts only where what it stands for is a choice.
+	otherNames = map[string]string{
+		"warning": "warn", "warn": "warning", "json": "jsonl", "lineprotocol": "influx",
+		"postgresql": "postgres", "rabbitmq": "amqp", "sparkplugb": "sparkplug", "lark": "feishu",
+	}
+)
+
+// chosen is spelled for a value, which may also have another name.
+func chosen(text string, choices []string) string {
+	if match := release.FindStringSubmatch(fold(text)); match != nil {
+		return cmp.Or(spelled(text, choices), spelled(match[1], choices), spelled(match[2], choices))
+	}
+	return cmp.Or(spelled(text, choices), spelled(otherNames[fold(text)], choices))
+}
+
+// nearest returns the choice that word most likely misspells, or "".
+func nearest(word string, choices []string) string {
+	if word = fold(word); word == "" || len(word) > 64 {
+		return ""
+	}
+	best, least := "", min(3, 1+len(word)/3)+1
+	for _, choice := range choices {
+		folded := fold(choice)
+		distance := levenshtein.ComputeDistance(word, folded)
+		if distance >= max(len(word), len(folded)) {
+			continue
+		}
+		if min(len(word), len(folded)) >= 3 && (strings.Contains(folded, word) || strings.HasPrefix(word, folded)) {
+			distance = min(distance, 2)
+		}
+		if distance < least {
+			best, least = choice, distance
+		}
+	}
+	return best
+}
+
+// advise names the nearest choice, or else all of them.
+func advise(word string, choices []string) string {
+	if near := nearest(word, choices); near != "" {
+		return fmt.Sprintf("did you mean %q?", near)
+	}
+	return "choose from " + strings.Join(choices, ", ")
+}

@@ -1,0 +1,26 @@
+package option
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ReadText reads the file as UTF-8, or as the UTF-16 that its byte-order mark announces. A file above
+// the limit is an error.
+func (p Path) ReadText(limit Size) ([]byte, error) {
+	file, err := os.Open(string(p))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
+	if int64(len(text)) > int64(limit) {
+		return nil, &fs.PathError{Op: "read", Path: string(p), Err: fmt.Errorf("it is larger than %v", limit)}
+	}
+	return text, err
+}
