@@ -3,7 +3,6 @@ package doctor
 import (
 	"crypto/x509"
 	"encoding/pem"
-	"os"
 	"slices"
 	"time"
 
@@ -39,7 +38,7 @@ func (v *visit) checkCertificates(options any) {
 
 // readCertificates reports no fault, as loading the configuration has read the file.
 func readCertificates(path option.Path) (all []*x509.Certificate) {
-	text, _ := os.ReadFile(string(path))
+	text, _ := path.ReadPEM()
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
 			all = append(all, certificate)

@@ -1,11 +1,12 @@
 package option
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
+	"regexp"
 )
 
 // TLS is the `tls` key of a connector.
@@ -22,12 +23,12 @@ type TLS struct {
 func (t TLS) Client() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.ServerName, InsecureSkipVerify: t.InsecureSkipVerify}
 	if t.CA != "" {
-		pem, err := os.ReadFile(string(t.CA))
+		authorities, err := t.CA.ReadPEM()
 		if err != nil {
 			return nil, &Fault{Key: "tls.ca", Err: err}
 		}
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, Faultf("tls.ca", "%s holds no PEM certificate", t.CA)
 		}
 	}
@@ -35,13 +36,54 @@ func (t TLS) Client() (*tls.Config, error) {
 		return nil, &Fault{Key: "tls", Err: errors.New("cert and key go together; give both")}
 	}
 	if t.Cert != "" {
-		pair, err := tls.LoadX509KeyPair(string(t.Cert), string(t.Key))
+		pair, err := t.pair()
 		if err != nil {
-			return nil, &Fault{Key: "tls.cert", Err: fmt.Errorf("load certificate and key: %w", err)}
+			return nil, err
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
+}
+
+func (t TLS) pair() (tls.Certificate, error) {
+	chain, err := t.Cert.ReadPEM()
+	if err != nil {
+		return tls.Certificate{}, &Fault{Key: "tls.cert", Err: err}
+	}
+	key, err := t.Key.ReadPEM()
+	if err != nil {
+		return tls.Certificate{}, &Fault{Key: "tls.key", Err: err}
+	}
+	pair, err := tls.X509KeyPair(chain, key)
+	switch {
+	case err != nil && encrypted.Match(key):
+		return pair, Faultf("tls.key", "%s has a passphrase; remove it with: openssl pkey -in FILE -out NEW", t.Key)
+	case err != nil:
+		return pair, &Fault{Key: "tls.cert", Err: fmt.Errorf("load certificate and key: %w", err)}
+	}
+	return pair, nil
+}
+
+var (
+	encrypted = regexp.MustCompile(`BEGIN ENCRYPTED PRIVATE KEY|Proc-Type: 4,ENCRYPTED`)
+	// beforeLine is what makes encoding/pem pass over a block in silence: indentation, as in a copy from a page,
+	// or the byte-order mark of a file that was appended to another.
+	beforeLine = regexp.MustCompile(`(?m)^[ \t\x{FEFF}]+`)
+	// joinedBlocks come of appending a file to one without a last line ending.
+	joinedBlocks = regexp.MustCompile(`-----\x{FEFF}?-----BEGIN`)
+)
+
+// ReadPEM reads a file of certificates or a key, ready for encoding/pem.
+func (p Path) ReadPEM() ([]byte, error) {
+	const limit = 16 << 20
+	text, err := p.ReadText(limit)
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.Contains(text, []byte("-----BEGIN ")) {
+		return nil, fmt.Errorf("%s holds no PEM text, which has a line -----BEGIN; convert a DER or PKCS #12 file with openssl", p)
+	}
+	return joinedBlocks.ReplaceAll(beforeLine.ReplaceAll(text, nil), []byte("-----\n-----BEGIN")), nil
 }
 
 // Server is Client for a listener. It returns nil if no key of t is set.

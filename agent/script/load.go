@@ -2,12 +2,7 @@ package script
 
 import (
 	"errors"
-	"io"
-	"os"
 	"time"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/edgespool/edgespool/agent/option"
 )
@@ -24,7 +19,9 @@ func Load(source string, file option.Path, timeout time.Duration) (program *Prog
 		err = errors.New("give either script or script_file")
 	case file != "":
 		key = "script_file"
-		source, err = readSource(string(file))
+		var text []byte
+		text, err = file.ReadText(MaxSource)
+		source = string(text)
 	}
 	if err == nil {
 		program, err = Compile(source)
@@ -33,14 +30,4 @@ func Load(source string, file option.Path, timeout time.Duration) (program *Prog
 		err = &option.Fault{Key: key, Err: err}
 	}
 	return program, errors.Join(err, timeoutFault)
-}
-
-func readSource(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	source, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxSource+1))
-	return string(source), err
 }
