@@ -82,11 +82,7 @@ func IsMQTTText(s string) bool {
 
 // parseBrokerURL quotes nothing in its errors, since any part of a mistyped URL may be the password.
 func parseBrokerURL(text string) (Broker, error) {
-	text = strings.TrimSpace(text)
-	if !strings.Contains(text, "://") {
-		text = "tcp://" + text
-	}
-	u, err := url.Parse(text)
+	u, err := url.Parse(WithScheme(text, "tcp"))
 	if err != nil || u.Hostname() == "" || strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@") {
 		return Broker{}, errors.New("want a URL such as tcp://HOST:1883; a password with special characters belongs under the key password")
 	}

@@ -151,7 +151,7 @@ func TestValidateNamesTheKeyAndTheFix(t *testing.T) {
 		key, want string
 	}{
 		{func(o *Options) { o.URL = nil }, "url", "at least one"},
-		{func(o *Options) { o.URL = []string{"host:6667"} }, "url", "iotdb://host:6667"},
+		{func(o *Options) { o.URL = []string{"a:6667,b:6667"} }, "url", "iotdb://host:6667"},
 		{func(o *Options) { o.URL = []string{"iotdb://root:hunter2@host"} }, "url", "username and password"},
 		{func(o *Options) { o.URL = []string{"iotdb://root:hunter2/@host"} }, "url", "iotdb://host:6667"},
 		{func(o *Options) { o.URL = []string{"iotdb://host/db"} }, "url", "database"},

@@ -105,9 +105,9 @@ func (o *Options) nodes() ([]node, error) {
 
 // parseNode never quotes the text in an error, since it may hold a password.
 func parseNode(text string, config *tls.Config) (node, error) {
-	u, err := url.Parse(strings.TrimSpace(text))
+	u, err := url.Parse(option.WithScheme(text, "iotdb"))
 	switch {
-	case err != nil || u.Hostname() == "" || u.Scheme != "iotdb" && u.Scheme != "iotdbs":
+	case err != nil || u.Hostname() == "" || strings.Contains(u.Host, ",") || u.Scheme != "iotdb" && u.Scheme != "iotdbs":
 		return node{}, errors.New("write a node as iotdb://host:6667, or iotdbs://host:6667 for TLS, and several as a list")
 	case u.User != nil:
 		return node{}, errors.New("give the account as username and password, not in the URL")

@@ -273,7 +273,7 @@ func TestATimeOutAsksForLessOnlyIfTheRequestWasLarge(t *testing.T) {
 
 func TestConnectFailsOver(t *testing.T) {
 	o := standInOptions("tree")
-	o.URL = []string{"iotdb://dead.invalid", "iotdb://b.invalid", "iotdb://c.invalid:7000"}
+	o.URL = []string{"iotdb://dead.invalid", "iotdb://b.invalid", "c.invalid:7000"}
 	s := newStandIn()
 	var dialled []string
 	d := open(t, o, func(ctx context.Context, network, address string) (net.Conn, error) {

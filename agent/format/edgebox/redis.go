@@ -21,7 +21,8 @@ var silenceClient = sync.OnceFunc(logging.Disable)
 
 func newSource(r *Redis) (source, error) {
 	// No error quotes the URL, which may hold a password by mistake.
-	parsed, err := url.Parse(r.URL)
+	address := option.WithScheme(r.URL, "redis")
+	parsed, err := url.Parse(address)
 	switch {
 	case err != nil || parsed.Scheme != "redis" && parsed.Scheme != "rediss" || parsed.Hostname() == "" || parsed.RawQuery != "":
 		return source{}, option.Faultf("redis.url", "write it as redis://HOST:PORT/DATABASE, or rediss:// for TLS")
@@ -30,7 +31,7 @@ func newSource(r *Redis) (source, error) {
 	case parsed.Scheme == "redis" && r.TLS != option.TLS{}:
 		return source{}, option.Faultf("redis.tls", "has no effect unless the URL starts with rediss://")
 	}
-	settings, err := redis.ParseURL(r.URL)
+	settings, err := redis.ParseURL(address)
 	if err != nil {
 		return source{}, option.Faultf("redis.url", "what follows the port must be a database's number")
 	}

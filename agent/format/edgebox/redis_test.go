@@ -67,7 +67,7 @@ func TestTypesAndAlarmPointsFollowRedisAndOutlastIt(t *testing.T) {
 	server.Stop(t)
 
 	env, rules := route.Env{State: store{}}, route.Options{Types: names{"c": "string"}}
-	own := Options{Redis: &Redis{URL: server.URL, Refresh: new(option.Duration(100 * time.Millisecond))}, AlarmPoints: map[string][]string{"HZ": {"e"}}}
+	own := Options{Redis: &Redis{URL: server.Addr, Refresh: new(option.Duration(100 * time.Millisecond))}, AlarmPoints: map[string][]string{"HZ": {"e"}}}
 	r, payload := open(t, env, own, rules), points(`"a":"1","b":1,"c":1,"e":1`)
 	await(t, r, payload, held, "refused")
 	server.Start(t)
@@ -131,7 +131,7 @@ func TestASilentServerHoldsUpNothingAndInventedSitesAreBounded(t *testing.T) {
 }
 
 func TestAWrongURLIsRefusedWithoutQuotingIt(t *testing.T) {
-	for _, url := range []string{"secret:6379", "redis://:secret@127.0.0.1", "redis://127.0.0.1/secret", "redis://127.0.0.1?password=secret", "redis://%secret"} {
+	for _, url := range []string{"http://secret:6379", "redis://:secret@127.0.0.1", "redis://127.0.0.1/secret", "redis://127.0.0.1?password=secret", "redis://%secret"} {
 		o := NewOptions().(*Options)
 		o.Redis = &Redis{URL: url}
 		if err := o.Validate(); err == nil || !strings.HasPrefix(err.Error(), "redis.url: ") || strings.Contains(err.Error(), "secret") {
