@@ -9,7 +9,6 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/edgespool/edgespool/agent/centre"
 	"github.com/edgespool/edgespool/agent/config"
@@ -45,29 +44,12 @@ type queryCommand struct {
 	Measurement string          `placeholder:"NAME" help:"Only this measurement."`
 	Gateway     string          `placeholder:"NAME" help:"Only what came from this gateway."`
 	ID          string          `placeholder:"ID" help:"Only this command."`
-	From        instant         `placeholder:"TIME" help:"From this time on: 2026-03-04, 2026-03-04T05:06:07Z, or how long ago, such as 2h."`
-	To          instant         `placeholder:"TIME" help:"Only before this time."`
+	From        moment          `placeholder:"TIME" help:"From this time on: 2026-03-04, 2026-03-04T05:06:07Z, or how long ago, such as 2h."`
+	To          moment          `placeholder:"TIME" help:"Only before this time."`
 	Every       option.Duration `placeholder:"SPAN" help:"Aggregate history over intervals of this length."`
 	Limit       int             `default:"100" placeholder:"N" help:"Show at most N rows."`
 	After       string          `placeholder:"NEXT" help:"Go on where the page before ended."`
 	centreFlags
-}
-
-// An instant is a time as people give one. Without a zone it is this machine's.
-type instant struct{ at time.Time }
-
-func (i *instant) UnmarshalText(text []byte) (err error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if i.at, err = time.ParseInLocation(layout, strings.ToUpper(strings.Replace(string(text), " ", "T", 1)), time.Local); err == nil {
-			return nil
-		}
-	}
-	var ago option.Duration
-	if ago.UnmarshalText(text) != nil {
-		return fmt.Errorf("%q is neither a time such as 2026-03-04T05:06:07Z nor a span such as 2h", text)
-	}
-	i.at = time.Now().Add(-time.Duration(ago))
-	return nil
 }
 
 func (q *queryCommand) Run(c *console) error {
