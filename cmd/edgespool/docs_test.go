@@ -55,7 +55,7 @@ func TestEveryPublishedConfigurationIsValid(t *testing.T) {
 		for _, at := range fenced.FindAllStringSubmatchIndex(page, -1) {
 			// Blank lines in place of the page give a fault the page's own line number.
 			line := strings.Count(page[:at[2]], "\n")
-			sources[fmt.Sprintf("%s after line %d", path, line)] = strings.Repeat("\n", line) + page[at[2]:at[3]]
+			sources[fmt.Sprintf("%s after line %d", path, line)] = strings.Repeat("\n", line) + withItsScript(t, page[at[2]:at[3]], page[at[3]:])
 		}
 	}
 	for name, source := range sources {
@@ -77,6 +77,23 @@ func TestEveryPublishedConfigurationIsValid(t *testing.T) {
 	}
 }
 
+// withItsScript points a configuration's script_file to the next JavaScript on its page.
+func withItsScript(t *testing.T, source, restOfPage string) string {
+	script := regexp.MustCompile("(?ms)^```js\n(.*?)^```").FindStringSubmatch(restOfPage)
+	if script == nil {
+		return source
+	}
+	return regexp.MustCompile(`\bscript_file: +[^\s,}]+`).ReplaceAllLiteralString(source, "script_file: '"+saved(t, script[1])+"'")
+}
+
+func saved(t *testing.T, text string) (path string) {
+	path = filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 // withItsSurroundings sets the variables that a configuration needs, and points it to real
 // certificates and secrets.
 func withItsSurroundings(t *testing.T, source string) string {
@@ -92,10 +109,7 @@ func withItsSurroundings(t *testing.T, source string) string {
 		key, _, _ := strings.Cut(entry, ":")
 		path, isCert := map[string]string{"ca": certs.CAFile, "cert": certs.ServerCertFile, "key": certs.ServerKeyFile}[key]
 		if !isCert {
-			path = filepath.Join(t.TempDir(), "secret")
-			if err := os.WriteFile(path, []byte("example-value\n"), 0o600); err != nil {
-				t.Fatal(err)
-			}
+			path = saved(t, "example-value\n")
 		}
 		return key + ": '" + path + "'"
 	})
