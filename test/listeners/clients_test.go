@@ -101,7 +101,8 @@ func TestClientsReachTheDatabase(t *testing.T) {
 		}
 		retried := []string{"-u", "meter-7:" + password, "-H", "Idempotency-Key: a", "-d", "@" + s.file("\ufeff{\r\n\"power\": 1.5\r\n}\r\n")}
 		curl("200 OK", "/devices/meter-7", retried...)
-		curl("200 OK", "/handler", "-u", "admin:"+password, "-H", "device_id: meter-7", "-d", `{"data":"{\"power\":2.5}"}`)
+		curl(`{"message":"pong"}`, "/ping")
+		curl(`{"message":"成功获取数据"}`, "/handler", "-u", "admin:"+password, "-H", "device_id: meter-7", "-d", `{"data":"{\"power\":2.5}"}`)
 		curl("dead letter", "/", "-u", "meter-7:"+password, "-d", "{")
 		curl("401", "/", "-u", "meter-7:wrong", "-d", `{"power":9}`)
 		s.crash()
@@ -113,7 +114,7 @@ func TestClientsReachTheDatabase(t *testing.T) {
 	each("socat", func(t *testing.T, tls string, keys ...string) {
 		s := newSite(t, db, "tcp-influxdb.yaml", keys...)
 		address := map[string]string{"": "TCP:" + s.addr, "s": "OPENSSL:" + s.addr + ",cafile=" + certs.CAFile}[tls]
-		s.run("ok\nok\nerror: kept as a dead letter", "uid:meter-7:admin:"+password+"\r\n{\"power\":1.5}\r\n{\r\n{\"power\":2.5}\r\n",
+		s.run("成功识别设备编码.\n数据已处理.\nerror: kept as a dead letter", "uid:meter-7:admin:"+password+"\r\n{\"power\":1.5}\r\n{\r\n{\"power\":2.5}\r\n",
 			servers.Client(t, "socat", "socat"), "-t", "100", "-", address)
 		s.crash()
 		s.holds(3, "[1.5 2.5]")
@@ -129,7 +130,7 @@ func TestClientsReachTheDatabase(t *testing.T) {
 			socket.onopen = () => { socket.send('{"power":1.5}'); socket.send(Buffer.from('{"power":2.5}')); };
 			socket.onmessage = (m) => { if (answers.push(m.data) == 2) socket.close(1000); };
 			socket.onclose = (e) => { console.log(answers.join(), e.code); process.exit(); };`
-		s.run("ok,ok 1000", script, "env", "NODE_EXTRA_CA_CERTS="+certs.CAFile,
+		s.run("接收websocket原始数据成功,接收websocket原始数据成功 1000", script, "env", "NODE_EXTRA_CA_CERTS="+certs.CAFile,
 			servers.Client(t, "node", "node"), "--experimental-websocket", "--input-type=module", "-", tls, s.addr, password)
 		s.crash()
 		s.holds(2, "[1.5 2.5]")

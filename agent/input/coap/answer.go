@@ -24,6 +24,12 @@ const (
 	keyLife = 93 * time.Second
 )
 
+// platformWords are that platform's answers. It gives every one the same code, so its devices go by the text.
+var platformWords = map[string]struct{ yes, denied string }{
+	loginPath:    {"安全认证成功", "安全认证信息异常"},
+	platformPath: {"数据处理成功", "你没有认证，请认证"},
+}
+
 // An exchange is a peer's latest request.
 type exchange struct {
 	id   int32
@@ -55,6 +61,9 @@ func (s *server) answer(ctx context.Context, p *peer, datagram []byte) []byte {
 	switch {
 	case refusal != nil:
 		s.Refused(p.address, refusal)
+		if words, ok := platformWords[r.path]; ok && refusal == listener.ErrDenied {
+			return r.reply(codes.Unauthorized, words.denied)
+		}
 		return r.refuse(refusal, uint32(s.Options.MaxMessage))
 	case r.inBlocks:
 		answer := r.reply(code, "", number(message.Block1, uint32(r.block)))
@@ -63,7 +72,7 @@ func (s *server) answer(ctx context.Context, p *peer, datagram []byte) []byte {
 		}
 		return answer
 	case code == codes.Content:
-		return r.reply(code, "ok", number(message.ContentFormat, uint32(message.TextPlain)))
+		return r.reply(code, platformWords[r.path].yes, number(message.ContentFormat, uint32(message.TextPlain)))
 	}
 	return r.reply(code, "")
 }

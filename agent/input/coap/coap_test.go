@@ -91,10 +91,18 @@ func (d device) expect(want codes.Code, datagram []byte) message.Message {
 func TestAPlatformDeviceStaysLoggedInUntilItsPasswordChanges(t *testing.T) {
 	r := start(t, func(o *Options) { o.Devices, o.MaxClients = map[string]option.Secret{"7": "pw"}, 2 })
 	d, data := r.dial(), datagram(codes.GET, 12345, "/data", "23")
-	d.expect(codes.Unauthorized, data)
-	d.expect(codes.Unauthorized, datagram(codes.GET, 12345, "/auth", `{"username":"admin","password":"x","device_id":"7"}`))
-	d.expect(codes.Content, datagram(codes.GET, 12345, "/auth", `{"username":"admin","password":"pw","device_id":7}`))
-	d.expect(codes.Content, data)
+	var texts []string
+	for _, answer := range []message.Message{
+		d.expect(codes.Unauthorized, data),
+		d.expect(codes.Unauthorized, datagram(codes.GET, 12345, "/auth", `{"username":"admin","password":"x","device_id":"7"}`)),
+		d.expect(codes.Content, datagram(codes.GET, 12345, "/auth", `{"username":"admin","password":"pw","device_id":7}`)),
+		d.expect(codes.Content, data),
+	} {
+		texts = append(texts, string(answer.Payload))
+	}
+	if got := strings.Join(texts, " "); got != "你没有认证，请认证 安全认证信息异常 安全认证成功 数据处理成功" {
+		t.Errorf("the answers are %s", got)
+	}
 	for range 10 {
 		r.dial().expect(codes.Unauthorized, data)
 	}

@@ -92,7 +92,7 @@ func (r *request) partial() bool { return r.block.more() || r.block.offset() > 0
 
 // check refuses what we cannot honour.
 func (r *request) check() *listener.Refusal {
-	platform := r.path == loginPath || r.path == platformPath
+	_, platform := platformWords[r.path]
 	switch {
 	case r.unsupported != 0:
 		return &listener.Refusal{Status: statusBadOption, Event: "protocol_errors", Text: fmt.Sprintf("option %d is not supported", r.unsupported)}

@@ -23,8 +23,9 @@ const (
 )
 
 var (
-	stored   = []byte(`{"message":"stored"}` + "\n")
-	jsonType = []string{"application/json"}
+	stored         = []byte(`{"message":"stored"}` + "\n")
+	platformStored = []byte(`{"message":"成功获取数据"}`)
+	jsonType       = []string{"application/json"}
 )
 
 // Options are the keys of an http input.
@@ -56,14 +57,18 @@ func (s server) Run(ctx context.Context) { s.Serve(ctx, s.Idle, s.handle) }
 
 func (s server) handle(ctx context.Context, w http.ResponseWriter, r *http.Request) {
 	path := strings.TrimRight(r.URL.Path, "/")
-	if s.answerPreflight(w, r) || answerProbe(w, r, path) {
+	if s.answerPreflight(w, r) || s.answerProbe(w, r, path) {
 		return
 	}
 	endpoint, isInflux := influxEndpoints[path]
 	switch refusal := s.store(ctx, r, path, endpoint); {
 	case refusal == nil && !isInflux:
 		w.Header()["Content-Type"] = jsonType
-		_, _ = w.Write(stored)
+		answer := stored
+		if path == platformPath {
+			answer = platformStored
+		}
+		_, _ = w.Write(answer)
 	case refusal == nil, refusal == listener.ErrEmpty && isInflux:
 		w.WriteHeader(http.StatusNoContent)
 	default:

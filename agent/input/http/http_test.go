@@ -91,7 +91,6 @@ func TestRequestsBecomeMessagesOrAreRefused(t *testing.T) {
 		"no lines":          {"POST /write?db=d", "", nil, 204, ""},
 		"no database":       {"POST /write", "l", nil, 400, ""},
 		"a wrong precision": {"POST /write?db=d&precision=x", "l", nil, 400, ""},
-		"ping":              {"GET /ping", "", nil, 204, ""},
 		"a query":           {"POST /query", "q", nil, 501, ""},
 		"GET":               {"GET /s/a", "1", nil, 405, ""},
 		"no body":           {"POST /s/a", "", nil, 400, ""},
@@ -114,6 +113,27 @@ func TestRequestsBecomeMessagesOrAreRefused(t *testing.T) {
 		}
 		if status != tc.status || got != tc.message {
 			t.Errorf("%s: got %d %q, want %d %q", name, status, got, tc.status, tc.message)
+		}
+	}
+}
+
+func TestPingIsAnsweredAsItsSenderExpects(t *testing.T) {
+	for name, tc := range map[string]struct {
+		filter  string
+		headers []string
+		status  int
+	}{
+		"an input for devices":         {"devices/+", nil, 200},
+		"an InfluxDB client there":     {"devices/#", []string{"User-Agent", "InfluxDBClient"}, 204},
+		"an input for InfluxDB":        {"influx/site", nil, 204},
+		"one for devices that use it":  {"devices/+/influx/+", nil, 204},
+		"a go-iot-platform device too": {"influx/site", []string{"device_id", "7"}, 200},
+	} {
+		o := NewOptions().(*Options)
+		o.Listen = servers.FreeAddr(t)
+		inputtest.Start(t, o, inputtest.NewIntake(), tc.filter)
+		if status, _ := (&rig{T: t, addr: o.Listen}).ask("GET /ping", "", tc.headers...); status != tc.status {
+			t.Errorf("%s: got %d, want %d", name, status, tc.status)
 		}
 	}
 }

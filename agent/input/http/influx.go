@@ -10,6 +10,9 @@ import (
 	"github.com/edgespool/edgespool/agent/input/listener"
 )
 
+// influxTopics starts the topic of a write, and the database ends it.
+const influxTopics = "influx/"
+
 // An influxEndpoint is one of InfluxDB's paths for line protocol.
 type influxEndpoint struct {
 	// database is the name of the parameter that names it.
@@ -48,20 +51,5 @@ func (e *influxEndpoint) read(query url.Values, m *input.Message) (topic string,
 			return "", listener.Malformed("the precision %.20q is not one of ns, us, ms, s, m, h and auto", name)
 		}
 	}
-	return "influx/" + database, nil
-}
-
-// answerProbe reports whether the request was a health check, which needs no login.
-func answerProbe(w http.ResponseWriter, r *http.Request, path string) bool {
-	if path != "/ping" && path != "/health" || r.Method != http.MethodGet && r.Method != http.MethodHead {
-		return false
-	}
-	w.Header().Set("X-Influxdb-Version", "edgespool")
-	if path == "/ping" && r.URL.Query().Get("verbose") != "true" {
-		// The clients of InfluxDB 1 take nothing else.
-		w.WriteHeader(http.StatusNoContent)
-	} else {
-		listener.Reply(w, http.StatusOK, map[string]string{"name": "edgespool", "status": "pass", "message": "pong"})
-	}
-	return true
+	return influxTopics + database, nil
 }

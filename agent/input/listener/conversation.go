@@ -14,11 +14,15 @@ import (
 // window is the most messages of one connection that wait for their answers.
 const window = 2048
 
-// Spell returns the answer for a refusal, or for nil, as one line.
-func Spell(r *Refusal) string {
+// OK is the yes of a conversation, except with go-iot-platform's devices: they get that platform's own
+// sentences, since the text is all by which they can tell a yes.
+const OK = "ok"
+
+// Spell returns a refusal as one line, or yes for nil.
+func Spell(r *Refusal, yes string) string {
 	switch {
 	case r == nil:
-		return "ok"
+		return yes
 	case r.Temporary():
 		return "busy: " + r.Text
 	}

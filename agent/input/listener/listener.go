@@ -43,6 +43,9 @@ func (l *Listener) Renew(options input.Options, filters []string) error {
 	return options.(interface{ setKeys(*access.Gate) error }).setKeys(&l.Gate)
 }
 
+// Routed returns the filters of the routes that apply to the input now.
+func (l *Listener) Routed() []string { return *l.filters.Load() }
+
 // Announce tells the log and status that the input is up.
 func (l *Listener) Announce(address string) {
 	l.Log.Info("listening", "address", address)

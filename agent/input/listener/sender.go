@@ -122,7 +122,7 @@ func (l *Listener) Topic(s Sender, path string) (string, *Refusal) {
 		return "", forbidden("device %q may write only to %q and below", s.Device, l.Home(s))
 	case l.listed(owner) && s.Account != owner:
 		return "", forbidden("only device %q may write to %q", owner, name)
-	case !slices.ContainsFunc(*l.filters.Load(), func(filter string) bool { return topic.Match(filter, name) }):
+	case !slices.ContainsFunc(l.Routed(), func(filter string) bool { return topic.Match(filter, name) }):
 		return "", &Refusal{http.StatusNotFound, "refused_unrouted", fmt.Sprintf("no route takes the topic %q", name)}
 	}
 	return name, nil

@@ -114,9 +114,13 @@ func (w *Web) Admit(ctx context.Context, r *http.Request) (Sender, *Refusal) {
 	return sender, w.CheckOrigin(r, sender)
 }
 
+// DeviceHeader returns the id that a request gives. Proxies drop the spelling with an underscore.
+func DeviceHeader(r *http.Request) string {
+	return cmp.Or(r.Header.Get("Device_id"), r.Header.Get("Device-Id"))
+}
+
 func credentialsOf(r *http.Request) Credentials {
-	// Proxies drop headers with an underscore.
-	c := Credentials{Device: cmp.Or(r.Header.Get("Device_id"), r.Header.Get("Device-Id"))}
+	c := Credentials{Device: DeviceHeader(r)}
 	if r.URL.RawQuery != "" {
 		query := r.URL.Query()
 		c.Device, c.User, c.Password = cmp.Or(c.Device, query.Get("device_id")), query.Get("u"), query.Get("p")

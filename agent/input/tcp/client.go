@@ -9,25 +9,15 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
-	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/input/listener"
-)
-
-const (
-	loginPrefix = "uid:"
-	maxLogin    = 1024
 )
 
 var (
 	// errGone says that the client left, or stayed silent, between lines.
-	errGone     = &listener.Refusal{}
-	errNoEnd    = listener.Malformed("the last line has no newline, so it may be cut short and was not stored")
-	errForeign  = listener.Malformed("this port takes lines of text, not HTTP, TLS or another protocol")
-	errNoLogin  = &listener.Refusal{Status: http.StatusUnauthorized, Event: "logins_refused", Text: "the first line must be uid:DEVICE:USER:PASSWORD"}
-	errLongName = listener.Malformed("the login is longer than %d bytes", maxLogin)
+	errGone  = &listener.Refusal{}
+	errNoEnd = listener.Malformed("the last line has no newline, so it may be cut short and was not stored")
 )
 
 // A client is one connection.
@@ -39,6 +29,7 @@ type client struct {
 	long listener.Body
 	// unfinished says that the rest of a refused line is still to come.
 	unfinished bool
+	words      words
 	out        []byte
 }
 
@@ -47,10 +38,10 @@ func (s *server) serve(ctx context.Context, conn net.Conn) {
 	if secured, ok := conn.(*tls.Conn); ok && !s.handshake(ctx, secured) {
 		return
 	}
-	c := &client{server: s, conn: conn, reader: bufio.NewReader(conn), long: s.NewBody()}
+	c := &client{server: s, conn: conn, reader: bufio.NewReader(conn), long: s.NewBody(), words: ownWords}
 	if refusal := c.converse(ctx); refusal != nil && refusal != errGone {
 		s.Refused(listener.Peer(conn), refusal)
-		_ = c.sayOnly(refusal)
+		_ = c.sayOnly(c.words.spell(refusal))
 	}
 	c.long.Release()
 	// Closing with bytes unread would reset the connection, which can cost the client its last answers.
@@ -90,6 +81,12 @@ func (c *client) converse(ctx context.Context) *listener.Refusal {
 	}
 	conversation := c.Converse(ctx, c.conn, sender, topic, say)
 	defer conversation.End()
+	if login != "" {
+		if c.answers {
+			_ = c.sayOnly(c.words.welcome) // The lines of a sender that has left are still stored.
+		}
+		line, refusal = c.readLine(ctx, c.Idle)
+	}
 	for refusal != errGone {
 		switch {
 		case refusal != nil:
@@ -109,66 +106,6 @@ func (c *client) converse(ctx context.Context) *listener.Refusal {
 		line, refusal = c.readLine(ctx, c.Idle)
 	}
 	return nil
-}
-
-// readFirstLine passes over the blank lines with which modems and serial bridges begin.
-func (c *client) readFirstLine(ctx context.Context) ([]byte, *listener.Refusal) {
-	patience, giveUp := c.Idle, time.Now().Add(c.Timeout)
-	for {
-		if !c.AdmitsAnonymous() {
-			if patience = time.Until(giveUp); patience <= 0 {
-				return nil, errNoLogin
-			}
-		}
-		line, refusal := c.readLine(ctx, patience)
-		if line = format.TrimBOM(line); refusal != nil || len(bytes.Trim(line, " \t\r")) > 0 {
-			return line, refusal
-		}
-		if c.answers && c.sayOnly(nil) != nil {
-			return nil, errGone
-		}
-	}
-}
-
-// admit judges the first line, and returns it as login if it is one.
-func (c *client) admit(ctx context.Context, line []byte) (sender listener.Sender, login string, refusal *listener.Refusal) {
-	credentials, isLogin := parseLogin(line)
-	switch {
-	case isForeign(line):
-		return sender, "", errForeign
-	case !isLogin && !c.AdmitsAnonymous():
-		return sender, "", errNoLogin
-	case !isLogin:
-		return sender, "", nil
-	case len(line) > maxLogin:
-		return sender, "", errLongName
-	}
-	sender, refusal = c.Login(ctx, listener.Peer(c.conn), credentials)
-	return sender, string(line), refusal
-}
-
-// parseLogin reads uid:DEVICE, uid:DEVICE:PASSWORD or uid:DEVICE:USER:PASSWORD.
-func parseLogin(line []byte) (c listener.Credentials, ok bool) {
-	line = bytes.TrimSpace(line)
-	if len(line) < len(loginPrefix) || !strings.EqualFold(string(line[:len(loginPrefix)]), loginPrefix) {
-		return c, false
-	}
-	var rest string
-	c.Device, rest, _ = strings.Cut(strings.TrimSpace(string(line[len(loginPrefix):])), ":")
-	if c.User, c.Password, ok = strings.Cut(rest, ":"); !ok {
-		c.User, c.Password = "", rest
-	}
-	return c, true
-}
-
-// isForeign recognises the first line of whatever a web page can make a browser send to any port, with
-// lines of the page's choice to follow: HTTP, and the binary starts of TLS and STUN.
-func isForeign(line []byte) bool {
-	if len(line) > 0 && line[0] < ' ' && line[0] != '\t' {
-		return true
-	}
-	at := bytes.LastIndex(line, []byte(" HTTP/"))
-	return at > 0 && len(line)-at == len(" HTTP/1.1")
 }
 
 // readLine waits so long for a line to begin. The line is valid until the next call.
@@ -223,15 +160,16 @@ func (c *client) skipLine() error {
 }
 
 // sayOnly answers outside the conversation.
-func (c *client) sayOnly(answer *listener.Refusal) error {
+func (c *client) sayOnly(answer string) error {
 	_ = c.conn.SetWriteDeadline(time.Now().Add(c.Timeout))
-	return c.say([]*listener.Refusal{answer})
+	_, err := io.WriteString(c.conn, answer+"\n")
+	return err
 }
 
 func (c *client) say(answers []*listener.Refusal) error {
 	c.out = c.out[:0]
 	for _, refusal := range answers {
-		c.out = append(append(c.out, listener.Spell(refusal)...), '\n')
+		c.out = append(append(c.out, c.words.spell(refusal)...), '\n')
 	}
 	_, err := c.conn.Write(c.out)
 	return err

@@ -71,12 +71,14 @@ func TestEachLineGetsOneAnswer(t *testing.T) {
 		*rig
 		sent, answers, stored string
 	}{
-		"go-iot-platform":      {locked, "uid:7:admin:p:w\n1\n2\n", "ok ok ok", "devices/7=1 devices/7=2 "},
+		"go-iot-platform":      {locked, "uid:7:admin:p:w\n1\n2\n", "成功识别设备编码. 数据已处理. 数据已处理.", "devices/7=1 devices/7=2 "},
 		"from a Windows file":  {locked, "\ufeffUID:8:pw\r\n1\r\n\r\n2\r\n", "ok ok ok ok", "devices/8=1 devices/8=2 "},
 		"a blank line first":   {open, "\r\nuid:9:pw\n1\n", "ok ok ok", "devices/9=1 "},
 		"a login sent again":   {locked, "uid:8:pw\nuid:8:pw\n1\n", "ok ok ok", "devices/8=1 "},
-		"a wrong password":     {locked, "uid:7:admin:pw\n1\n", "error", ""},
-		"no login":             {locked, "1\nuid:8:pw\n2\n", "error", ""},
+		"a password's colon":   {locked, "uid:7::p:w\n1\n", "ok ok", "devices/7=1 "},
+		"a wrong password":     {locked, "uid:7:pw\n1\n", "error", ""},
+		"the platform's, too":  {locked, "uid:7:admin:pw\n1\n", "账号密码不正确.", ""},
+		"a late login":         {locked, "1\nuid:8:pw\n2\n", "error ok ok", "devices/8=2 "},
 		"an early login":       {open, "uid:9\n1\n", "ok ok", "devices/9=1 "},
 		"anonymous":            {open, "1\n" + long + "\n", "ok ok", "test=1 test=" + long + " "},
 		"a line too large":     {open, "1\n" + long + long + "\n2\n", "ok error ok", "test=1 test=2 "},

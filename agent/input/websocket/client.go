@@ -20,11 +20,12 @@ type client struct {
 	ws   *websocket.Conn
 	// idle says that no message has begun.
 	idle bool
+	yes  string
 	out  []byte
 }
 
-func (s *server) upgrade(ctx context.Context, w http.ResponseWriter, r *http.Request, sender listener.Sender, topic string) {
-	c := &client{server: s, conn: listener.Conn(r)}
+func (s *server) upgrade(ctx context.Context, w http.ResponseWriter, r *http.Request, sender listener.Sender, topic, yes string) {
+	c := &client{server: s, conn: listener.Conn(r), yes: yes}
 	// Browsers and some libraries hang up unless one of the subprotocols that they offer is chosen.
 	offered, _, _ := strings.Cut(r.Header.Get("Sec-WebSocket-Protocol"), ",")
 	var err error
@@ -98,7 +99,7 @@ func (c *client) converse(ctx context.Context, conversation *listener.Conversati
 
 func (c *client) say(answers []*listener.Refusal) error {
 	for _, refusal := range answers {
-		c.out = append(c.out[:0], listener.Spell(refusal)...)
+		c.out = append(c.out[:0], listener.Spell(refusal, c.yes)...)
 		if err := c.ws.Write(context.Background(), websocket.MessageText, c.out); err != nil {
 			return err
 		}

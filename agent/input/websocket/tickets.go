@@ -27,9 +27,13 @@ var errTicket = &listener.Refusal{Status: http.StatusUnauthorized, Event: "login
 type tickets struct {
 	key   []byte
 	start time.Time
+	// grounds sums up what let a sender in. It is sealed too, so a ticket ends with its password.
+	grounds func(listener.Sender) uint32
 }
 
-func newTickets() tickets { return tickets{[]byte(rand.Text()), time.Now()} }
+func newTickets(grounds func(listener.Sender) uint32) tickets {
+	return tickets{[]byte(rand.Text()), time.Now(), grounds}
+}
 
 func (t tickets) issue(s listener.Sender) string {
 	terms := binary.BigEndian.AppendUint32(nil, uint32(time.Since(t.start)/time.Second))
@@ -40,7 +44,7 @@ func (t tickets) issue(s listener.Sender) string {
 	default:
 		terms = append(append(terms, 0), s.Account...)
 	}
-	return s.Device + "@" + hex.EncodeToString(append(t.seal(s.Device, terms), terms...))
+	return s.Device + "@" + hex.EncodeToString(append(t.seal(s, terms), terms...))
 }
 
 func (t tickets) redeem(ticket string) (s listener.Sender, valid bool) {
@@ -51,20 +55,17 @@ func (t tickets) redeem(ticket string) (s listener.Sender, valid bool) {
 	}
 	device, terms := ticket[:at], proof[sealSize:]
 	age := time.Since(t.start) - time.Duration(binary.BigEndian.Uint32(terms))*time.Second
-	if !hmac.Equal(proof[:sealSize], t.seal(device, terms)) || age > ticketLife {
-		return s, false
-	}
 	s = listener.Sender{Account: device, Device: device}
 	if len(terms) > issueSize {
 		s.Account = string(terms[issueSize+1:])
 	}
-	return s, true
+	return s, hmac.Equal(proof[:sealSize], t.seal(s, terms)) && age <= ticketLife
 }
 
-func (t tickets) seal(device string, terms []byte) []byte {
+func (t tickets) seal(s listener.Sender, terms []byte) []byte {
 	mac := hmac.New(sha256.New, t.key)
-	mac.Write(binary.AppendUvarint(nil, uint64(len(device))))
-	mac.Write([]byte(device))
+	mac.Write(binary.AppendUvarint(binary.BigEndian.AppendUint32(nil, t.grounds(s)), uint64(len(s.Device))))
+	mac.Write([]byte(s.Device))
 	mac.Write(terms)
 	return mac.Sum(nil)[:sealSize]
 }

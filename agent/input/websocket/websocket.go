@@ -15,6 +15,9 @@ import (
 const (
 	ticketPath   = "/auth"
 	platformPath = "/ws"
+
+	platformWelcome = "认证通过"
+	platformYes     = "接收websocket原始数据成功"
 )
 
 var errNoUpgrade = &listener.Refusal{Status: http.StatusUpgradeRequired, Event: "protocol_errors", Text: "this port takes WebSocket connections"}
@@ -36,7 +39,7 @@ func (o *Options) Open(env input.Env) (input.Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &server{Web: web, answers: o.Answers, tickets: newTickets()}, nil
+	return &server{Web: web, answers: o.Answers, tickets: newTickets(web.Terms)}, nil
 }
 
 type server struct {
@@ -57,33 +60,34 @@ func (s *server) Run(ctx context.Context) {
 }
 
 func (s *server) handle(ctx context.Context, w http.ResponseWriter, r *http.Request) *listener.Refusal {
-	path := strings.TrimRight(r.URL.Path, "/")
+	path, ticket, yes := strings.TrimRight(r.URL.Path, "/"), "", listener.OK
 	if path != ticketPath && r.Header.Get("Upgrade") == "" {
 		return errNoUpgrade
 	}
-	sender, refusal := s.admit(ctx, r, path)
+	if path == platformPath {
+		if path, ticket = "", r.URL.Query().Get("id"); ticket != "" {
+			yes = platformYes
+		}
+	}
+	sender, refusal := s.admit(ctx, r, ticket)
 	if refusal != nil {
 		return refusal
 	}
-	switch path {
-	case ticketPath:
+	if path == ticketPath {
 		w.Header().Set("Cache-Control", "no-store")
-		listener.Reply(w, http.StatusOK, map[string]string{"message": "logged in", "uid": s.tickets.issue(sender)})
+		listener.Reply(w, http.StatusOK, map[string]string{"message": platformWelcome, "uid": s.tickets.issue(sender)})
 		return nil
-	case platformPath:
-		path = ""
 	}
 	topic, refusal := s.Topic(sender, path)
 	if refusal != nil {
 		return refusal
 	}
-	s.upgrade(ctx, w, r, sender, topic)
+	s.upgrade(ctx, w, r, sender, topic, yes)
 	return nil
 }
 
-func (s *server) admit(ctx context.Context, r *http.Request, path string) (listener.Sender, *listener.Refusal) {
-	ticket := r.URL.Query().Get("id")
-	if path != platformPath || ticket == "" {
+func (s *server) admit(ctx context.Context, r *http.Request, ticket string) (listener.Sender, *listener.Refusal) {
+	if ticket == "" {
 		return s.Admit(ctx, r)
 	}
 	sender, valid := s.tickets.redeem(ticket)

@@ -89,7 +89,7 @@ func TestAPlatformDeviceTradesItsPasswordForATicket(t *testing.T) {
 		}
 	}
 	ws, _ := r.dial("/ws?id="+answer.UID, "file://", "1", strings.Repeat("x", 20000), "", "2")
-	r.expect(ws, "ok", "error", "ok", "ok")
+	r.expect(ws, platformYes, "error", platformYes, platformYes)
 	if m := r.Messages(); len(m) != 2 || m[1].Topic != "devices/7" || string(m[1].Payload) != "2" || ws.Subprotocol() != "arduino" {
 		t.Fatalf("got %+v", m)
 	}
@@ -142,12 +142,18 @@ func TestAMessageCutBetweenFramesIsNotStored(t *testing.T) {
 	}
 }
 
-func TestATicketExpires(t *testing.T) {
+func TestATicketEndsWithItsTimeItsPasswordOrTheProcess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tickets := newTickets()
+		password := uint32(1)
+		tickets := newTickets(func(listener.Sender) uint32 { return password })
 		ticket := tickets.issue(listener.Sender{Device: "7"})
-		if _, valid := newTickets().redeem(ticket); valid {
+		if _, valid := newTickets(tickets.grounds).redeem(ticket); valid {
 			t.Error("another process took it")
+		}
+		for _, password = range []uint32{2, 1} {
+			if _, valid := tickets.redeem(ticket); valid != (password == 1) {
+				t.Errorf("with password %d, valid is %t", password, valid)
+			}
 		}
 		time.Sleep(ticketLife + time.Second)
 		if _, valid := tickets.redeem(ticket); valid {
@@ -160,7 +166,7 @@ func FuzzTickets(f *testing.F) {
 	f.Add("7", "7", "7@00")
 	f.Add("user", "a@b", "")
 	f.Add("", "7", "@")
-	tickets := newTickets()
+	tickets := newTickets(func(listener.Sender) uint32 { return 0 })
 	f.Fuzz(func(t *testing.T, account, device, forged string) {
 		want := listener.Sender{Account: account, Device: device}
 		if got, valid := tickets.redeem(tickets.issue(want)); !valid || got != want {

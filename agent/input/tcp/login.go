@@ -1,0 +1,113 @@
+package tcp
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/input/listener"
+)
+
+const (
+	loginPrefix = "uid:"
+	maxLogin    = 1024
+)
+
+var (
+	errForeign  = listener.Malformed("this port takes lines of text, not HTTP, TLS or another protocol")
+	errNoLogin  = &listener.Refusal{Status: http.StatusUnauthorized, Event: "logins_refused", Text: "log in first, with uid:DEVICE:PASSWORD"}
+	errLongName = listener.Malformed("the login is longer than %d bytes", maxLogin)
+)
+
+// words are the answers that a device may compare letter by letter.
+type words struct{ welcome, yes, denied string }
+
+var (
+	ownWords      = words{listener.OK, listener.OK, listener.Spell(listener.ErrDenied, "")}
+	platformWords = words{"成功识别设备编码.", "数据已处理.", "账号密码不正确."}
+)
+
+func (w *words) spell(r *listener.Refusal) string {
+	if r == listener.ErrDenied {
+		return w.denied
+	}
+	return listener.Spell(r, w.yes)
+}
+
+// readFirstLine passes over the blank lines with which modems and serial bridges begin. Where a login is
+// needed it refuses every other line too, and goes on waiting for the login as go-iot-platform does.
+func (c *client) readFirstLine(ctx context.Context) ([]byte, *listener.Refusal) {
+	patience, giveUp, refused := c.Idle, time.Now().Add(c.Timeout), false
+	for {
+		needsLogin := !c.AdmitsAnonymous()
+		if needsLogin {
+			if patience = time.Until(giveUp); patience <= 0 {
+				return nil, errNoLogin
+			}
+		}
+		line, refusal := c.readLine(ctx, patience)
+		line = format.TrimBOM(line)
+		_, isLogin := parseLogin(line)
+		switch {
+		case refusal != nil:
+			return nil, refusal
+		case len(bytes.Trim(line, " \t\r")) == 0:
+		case isForeign(line):
+			return nil, errForeign
+		case isLogin || !needsLogin:
+			return line, nil
+		case !c.answers: // Only a hang-up can tell it.
+			return nil, errNoLogin
+		default:
+			if refusal = errNoLogin; !refused {
+				c.Refused(listener.Peer(c.conn), refusal)
+			}
+			refused = true
+		}
+		if c.answers && c.sayOnly(c.words.spell(refusal)) != nil {
+			return nil, errGone
+		}
+	}
+}
+
+// admit judges the first line, and returns it as login if it is one.
+func (c *client) admit(ctx context.Context, line []byte) (sender listener.Sender, login string, refusal *listener.Refusal) {
+	credentials, isLogin := parseLogin(line)
+	switch {
+	case !isLogin:
+		return sender, "", nil
+	case len(line) > maxLogin:
+		return sender, "", errLongName
+	case credentials.User != "":
+		c.words = platformWords
+	}
+	sender, refusal = c.Login(ctx, listener.Peer(c.conn), credentials)
+	return sender, string(line), refusal
+}
+
+// parseLogin reads uid:DEVICE, uid:DEVICE:PASSWORD or uid:DEVICE:USER:PASSWORD.
+func parseLogin(line []byte) (c listener.Credentials, ok bool) {
+	line = bytes.TrimSpace(line)
+	if len(line) < len(loginPrefix) || !strings.EqualFold(string(line[:len(loginPrefix)]), loginPrefix) {
+		return c, false
+	}
+	var rest string
+	c.Device, rest, _ = strings.Cut(strings.TrimSpace(string(line[len(loginPrefix):])), ":")
+	if c.User, c.Password, ok = strings.Cut(rest, ":"); !ok {
+		c.User, c.Password = "", rest
+	}
+	return c, true
+}
+
+// isForeign recognises the first line of whatever a web page can make a browser send to any port, with
+// lines of the page's choice to follow: HTTP, and the binary starts of TLS and STUN.
+func isForeign(line []byte) bool {
+	if len(line) > 0 && line[0] < ' ' && line[0] != '\t' {
+		return true
+	}
+	at := bytes.LastIndex(line, []byte(" HTTP/"))
+	return at > 0 && len(line)-at == len(" HTTP/1.1")
+}
