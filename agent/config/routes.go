@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/agent/topic"
 )
@@ -36,15 +37,18 @@ func (l *loader) fillRoute(p place, r *route.Options) {
 	l.reportInvalid(p, r.Validate())
 }
 
-// checkRouteInputs sees that the inputs which routes name exist, gives them their own spelling, and tells the routes their types.
+// checkRouteInputs sees that the inputs which routes name exist, gives them their own spelling, and tells the routes their types and devices.
 func (l *loader) checkRouteInputs(section place, c *Config) {
 	names := c.inputNames()
-	types := map[string]string{}
+	types, owners := map[string]string{}, map[string]*topic.Owners{}
 	for _, in := range c.Inputs {
 		types[in.Name] = in.Type
+		if lister, ok := in.Options.(input.DeviceLister); ok {
+			owners[in.Name] = lister.Owners()
+		}
 	}
 	for i, p := range section.items() {
-		c.Routes[i].InputTypes = types
+		c.Routes[i].InputTypes, c.Routes[i].Owners = types, owners
 		inputs := p.field("inputs")
 		if len(names) == 0 || l.isBlamed(inputs.key) || l.full() {
 			continue

@@ -47,6 +47,10 @@ type Builder struct {
 	unnamed    int      // The bytes at the end of routeTags that are there only to tell devices apart.
 	inherited  Envelope // The start of each record.
 
+	// The message's owner, if it has an ID.
+	owner                       Owner
+	ownerInTopic, ownerInRecord bool
+
 	// The record.
 	draft
 	measurement []byte
@@ -81,7 +85,7 @@ func NewBuilder(rules *Rules, traits Traits) *Builder {
 func (b *Builder) Begin(m *Message, batch *record.Batch) {
 	b.message, b.batch, b.mark = m, batch, batch.Mark()
 	b.outcome, b.values, b.spelledOut = Outcome{}, 0, 0
-	b.routeTags, b.unnamed = b.routeTags[:0], 0
+	b.routeTags, b.unnamed, b.owner = b.routeTags[:0], 0, Owner{}
 	b.planner.declared, b.planner.admit = nil, nil
 	b.Leave(Envelope{})
 }
@@ -193,7 +197,7 @@ func (b *Builder) End() error {
 
 func (b *Builder) nextRecord() {
 	b.layout, b.cells, b.text = b.layout[:b.inherited.layout], b.cells[:b.inherited.cells], b.text[:b.inherited.text]
-	b.measurement, b.tags, b.time, b.identified = b.measurement[:0], b.tags[:0], Time{}, false
+	b.measurement, b.tags, b.time, b.identified, b.ownerInRecord = b.measurement[:0], b.tags[:0], Time{}, false, false
 }
 
 // An Envelope is what records inherit at one level of a message.
@@ -260,6 +264,11 @@ func (b *Builder) emit() error {
 	}
 	if p.time != nil {
 		if b.time, err = b.readTime(b.asText(&b.cells[p.time.cell], p.time.from), b.rules.TimeFormat); err != nil {
+			return err
+		}
+	}
+	if b.owner.ID != "" {
+		if err := b.holdToOwner(); err != nil {
 			return err
 		}
 	}

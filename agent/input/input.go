@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/topic"
 )
 
 // MaxPayload is the size of the largest message that is decoded. A larger one becomes a dead letter
@@ -41,6 +42,12 @@ type SelfDecoder interface {
 // A Sharer is the Options of an input that may get only a part of each topic's messages.
 type Sharer interface {
 	Shares() bool
+}
+
+// A DeviceLister is the Options of an input at which devices can have passwords of their own.
+type DeviceLister interface {
+	// Owners is nil if none has.
+	Owners() *topic.Owners
 }
 
 // An Input takes messages from the outside.

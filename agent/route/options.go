@@ -38,6 +38,8 @@ type Options struct {
 	Decoder format.Options `yaml:"-"`
 	// InputTypes has the type of each input by its name. The loader sets it.
 	InputTypes map[string]string `yaml:"-"`
+	// Owners has the devices with their own passwords, by the name of their input. The loader sets it.
+	Owners map[string]*topic.Owners `yaml:"-"`
 }
 
 // Validate reports what is wrong as option.Faults.

@@ -137,6 +137,15 @@ func (r *Router) Decode(input string, m *format.Message, batch *record.Batch) Re
 	for name, level := range route.filter.Named(m.Topic) {
 		b.TopicTag(name, level)
 	}
+	if owners := route.options.Owners[input]; owners != nil {
+		if id := owners.Owner(m.Topic); owners.Listed[id] {
+			name := route.filter.NameOf(owners.Level())
+			b.SetOwner(format.Owner{ID: id, Listed: owners.Listed, Relays: name != "" && name != format.DeviceTag})
+		}
+	}
+	if b.Err() != nil {
+		return Result{Routed: true, Err: b.Finish(nil).Err}
+	}
 	if m.Origin != nil && route.namesDevice {
 		m.Origin.Identify(route.deviceOf(m.Topic))
 	}

@@ -65,6 +65,14 @@ func (f *Filter) HasUnnamedWildcard() bool { return f.unnamed }
 // HasName reports whether a level has this name.
 func (f *Filter) HasName(name string) bool { return name != "" && slices.Contains(f.names, name) }
 
+// NameOf returns the name of a level, counted from 0, if it has one.
+func (f *Filter) NameOf(level int) string {
+	if level < len(f.names) {
+		return f.names[level]
+	}
+	return ""
+}
+
 // Match reports whether the filter takes a topic.
 func (f *Filter) Match(topic string) bool { return Match(f.plain, topic) }
 

@@ -46,6 +46,7 @@ func (d *decoder) readPlatformRecord(it *item, m *format.Message, b *format.Buil
 	b.Value([]byte("push_time"), record.IntValue(pushed/int64(time.Second)))
 	b.Value([]byte("storage_time"), record.IntValue(m.Received/int64(time.Second)))
 
+	b.Sender(d.text(it.device, "a DeviceUid"))
 	if !b.MeasurementNamesDevice() {
 		b.Tag([]byte("device_uid"), d.text(it.device, "a DeviceUid"))
 		b.Tag([]byte("identification_code"), d.text(it.code, "an IdentificationCode"))

@@ -3,12 +3,12 @@ package listener
 import (
 	"context"
 	"net/netip"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/access"
+	"github.com/edgespool/edgespool/agent/topic"
 )
 
 // Farewell is how long the last answers may take when the agent stops.
@@ -22,15 +22,14 @@ type Listener struct {
 	Timeout, Idle time.Duration
 
 	filters atomic.Pointer[[]string]
-	// A device's topic is its id between these two.
-	beforeDevice, afterDevice string
-	memory                    *memory
+	homes   topic.Homes
+	memory  *memory
 }
 
 // New takes valid options.
 func New(o *Options, env input.Env) (*Listener, error) {
 	l := &Listener{Env: env, Options: o, Timeout: time.Duration(o.Timeout), Idle: time.Duration(o.IdleTimeout), memory: newMemory()}
-	l.beforeDevice, l.afterDevice, _ = strings.Cut(o.DeviceTopic, devicePlaceholder)
+	l.homes, _ = topic.ParseHomes(o.DeviceTopic)
 	l.filters.Store(&env.Filters)
 	return l, o.setKeys(&l.Gate)
 }

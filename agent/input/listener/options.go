@@ -11,9 +11,8 @@ import (
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/access"
 	"github.com/edgespool/edgespool/agent/option"
+	"github.com/edgespool/edgespool/agent/topic"
 )
-
-const devicePlaceholder = "{device}"
 
 // Options are the keys that these inputs have in common, inline.
 type Options struct {
@@ -31,7 +30,7 @@ type Options struct {
 // Defaults returns the options of an input that listens on address unless told otherwise.
 func Defaults(address string) Options {
 	return Options{
-		Listen: address, DeviceTopic: "devices/" + devicePlaceholder, MaxClients: 2000, MaxMessage: 1 << 20,
+		Listen: address, DeviceTopic: "devices/{device}", MaxClients: 2000, MaxMessage: 1 << 20,
 		IdleTimeout: option.Duration(25 * time.Hour), Timeout: option.Duration(30 * time.Second),
 	}
 }
@@ -42,6 +41,19 @@ func (o *Options) Accounts() access.Options {
 	maps.Copy(all.Users, o.Access.Users)
 	maps.Copy(all.Users, o.Devices)
 	return all
+}
+
+// Owners implements input.DeviceLister.
+func (o *Options) Owners() *topic.Owners {
+	if len(o.Devices) == 0 {
+		return nil
+	}
+	owners := &topic.Owners{Listed: map[string]bool{}}
+	owners.Homes, _ = topic.ParseHomes(o.DeviceTopic) // Validate reports the fault.
+	for id := range o.Devices {
+		owners.Listed[id] = true
+	}
+	return owners
 }
 
 // Validate implements input.Options.
@@ -59,9 +71,8 @@ func (o *Options) Validate() error {
 		}
 		faults = append(faults, access.ValidatePassword(key, password))
 	}
-	before, after, found := strings.Cut("/"+o.DeviceTopic+"/", "/"+devicePlaceholder+"/")
-	if !found || strings.ContainsAny(before+after, "{}") || !validTopic(o.DeviceTopic) || strings.Trim(o.DeviceTopic, "/") != o.DeviceTopic {
-		fault("device_topic", "want a topic with one level %s and no wildcard, such as tele/%[1]s", devicePlaceholder)
+	if _, ok := topic.ParseHomes(o.DeviceTopic); !ok || !validTopic(o.DeviceTopic) || strings.Trim(o.DeviceTopic, "/") != o.DeviceTopic {
+		fault("device_topic", "want a topic with one level {device} and no wildcard, such as tele/{device}")
 	}
 	if o.MaxClients < 1 {
 		fault("max_clients", "must be at least 1")

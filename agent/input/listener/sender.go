@@ -106,7 +106,7 @@ func (l *Listener) Home(s Sender) string {
 	if s.Device == "" {
 		return l.Name
 	}
-	return l.beforeDevice + s.Device + l.afterDevice
+	return l.homes.Of(s.Device)
 }
 
 // Topic returns the topic for a path, if the sender may write to it and a route takes it.
@@ -115,7 +115,7 @@ func (l *Listener) Topic(s Sender, path string) (string, *Refusal) {
 	if name == "" {
 		name = l.Home(s)
 	}
-	switch owner := l.owner(name); {
+	switch owner := l.homes.Owner(name); {
 	case !validTopic(name):
 		return "", errBadTopic
 	case s.Device != "" && owner != s.Device:
@@ -126,17 +126,6 @@ func (l *Listener) Topic(s Sender, path string) (string, *Refusal) {
 		return "", &Refusal{http.StatusNotFound, "refused_unrouted", fmt.Sprintf("no route takes the topic %q", name)}
 	}
 	return name, nil
-}
-
-// owner returns the device at or below whose topic name lies, if any.
-func (l *Listener) owner(name string) string {
-	rest, ok := strings.CutPrefix(name, l.beforeDevice)
-	device, _, _ := strings.Cut(rest, "/")
-	rest, within := strings.CutPrefix(rest[len(device):], l.afterDevice)
-	if !ok || !within || rest != "" && rest[0] != '/' {
-		return ""
-	}
-	return device
 }
 
 func forbidden(format string, args ...any) *Refusal {
