@@ -78,6 +78,12 @@ type Env struct {
 	Outbox *Outbox
 }
 
+// Note counts and logs something that went wrong.
+func (e Env) Note(event, text string, args ...any) {
+	e.Intake.Count(event)
+	e.Log.Warn(text, args...)
+}
+
 // Intake is one input's way into the spool. It is safe for concurrent use.
 type Intake interface {
 	// Open starts a stream: the messages of one connection, in order.

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/access"
 	"github.com/edgespool/edgespool/agent/input/mqtt/primary"
 )
@@ -33,11 +34,10 @@ type broker struct {
 	server  *mochi.Server
 
 	plain, web net.Listener // web may be nil.
-	sockets    atomic.Int32
+	limit      accept.Limit
 	// largePackets is the memory that packets above smallPacket share while they are read.
 	largePackets *semaphore.Weighted
 
-	events   events
 	sessions *sessions
 	retained *retained
 	host     *primary.Host // Usually nil.
@@ -53,17 +53,16 @@ func newBroker(o *Options, env input.Env) (*broker, error) {
 	capabilities.MaximumSessionExpiryInterval = uint32(maxSessionExpiry / time.Second)
 	capabilities.Compatibilities.NoInheritedPropertiesOnAck = true
 	b := &broker{
-		options: o, env: env,
+		options: o, env: env, limit: accept.Limit{Env: env, MaxClients: o.MaxClients},
 		// mochi logs whole packets, passwords included.
 		server:       mochi.New(&mochi.Options{Capabilities: capabilities, Logger: slog.New(slog.DiscardHandler), ClientNetReadBufferSize: 4 << 10}),
 		largePackets: semaphore.NewWeighted(maxPacket),
-		events:       events(env),
 	}
 	if err := b.Renew(o, nil); err != nil {
 		return nil, err
 	}
 	b.sessions = newSessions(b)
-	b.retained = loadRetained(env.Intake, b.events)
+	b.retained = loadRetained(env)
 	b.host = o.Host.Open(env.Intake)
 	env.Outbox.Accept()
 	return b, b.server.AddHook(&hooks{broker: b}, nil)
@@ -88,7 +87,7 @@ func (b *broker) Run(ctx context.Context) {
 	if b.web != nil {
 		tasks.Go(func() { b.acceptWebSockets(ctx) })
 	}
-	b.accept(ctx)
+	accept.Each(ctx, b.plain, func(conn net.Conn) { b.serve(ctx, accept.SocketOf(conn), conn) })
 	tasks.Wait()
 	b.sessions.stop()
 }
@@ -122,7 +121,7 @@ func (b *broker) publish(pk *packets.Packet, from string) {
 
 func (b *broker) deliver(s *session, d delivery) {
 	if !s.outbox.add(d) {
-		b.events.note("deliveries_dropped", "a subscriber is too far behind and misses messages; the spool still gets them", "client", s.id)
+		b.env.Note("deliveries_dropped", "a subscriber is too far behind and misses messages; the spool still gets them", "client", s.id)
 	}
 }
 
@@ -132,12 +131,4 @@ func (b *broker) publishWill(will *packets.Packet, from string) {
 	stream := b.env.Intake.Open(input.StreamOptions{})
 	defer stream.Close()
 	_, _ = stream.Submit(&input.Message{Topic: will.TopicName, Payload: will.Payload})
-}
-
-// events counts and logs what goes wrong.
-type events input.Env
-
-func (e events) note(event, text string, args ...any) {
-	e.Intake.Count(event)
-	e.Log.Warn(text, args...)
 }

@@ -2,10 +2,10 @@ package broker
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -13,11 +13,9 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/mqtt/ack"
 )
-
-// farewell is the time that a stop leaves for the last acknowledgements.
-const farewell = 500 * time.Millisecond
 
 // A conn is one client's connection. Its fields belong to the goroutine on which mochi reads and calls
 // the hooks, unless they are set before the session is shared.
@@ -46,12 +44,12 @@ type conn struct {
 func connOf(cl *mochi.Client) *conn { return cl.Net.Conn.(*conn) }
 
 // serve runs a connection to its end.
-func (b *broker) serve(ctx context.Context, socket *socket, stream net.Conn) {
+func (b *broker) serve(ctx context.Context, socket *accept.Socket, stream net.Conn) {
 	c := &conn{link: newLink(socket, stream, b.largePackets), broker: b, running: ctx, gone: make(chan struct{})}
 	stop := context.AfterFunc(ctx, func() {
 		select {
 		case <-c.alive.Done():
-		case <-time.After(farewell):
+		case <-time.After(accept.Farewell):
 			_ = c.Close()
 		}
 	})
@@ -78,11 +76,8 @@ func (c *conn) converse() (err error) {
 			err = fmt.Errorf("%w: %v", packets.ErrMalformedPacket, cause)
 		}
 	}()
-	if secured, ok := c.Conn.(*tls.Conn); ok {
-		if err := secured.Handshake(); err != nil {
-			c.broker.events.note("handshakes_failed", "a TLS handshake failed", "from", c.from(), "cause", err)
-			return nil
-		}
+	if !accept.Handshake(c.running, c.broker.env, c.Conn, loginTime) {
+		return nil
 	}
 	return c.broker.server.EstablishConnection("", c)
 }
@@ -92,13 +87,13 @@ func (c *conn) explain(err error) {
 	code, isCode := errors.AsType[packets.Code](err)
 	switch {
 	case errors.Is(err, errTooLarge):
-		c.broker.events.note("packets_too_large", "a client was disconnected", "from", c.from(), "cause", err)
+		c.broker.env.Note("packets_too_large", "a client was disconnected", "from", c.from(), "cause", err)
 	case isCode && code.Code >= packets.ErrUnspecifiedError.Code && code != packets.ErrBadUsernameOrPassword:
-		c.broker.events.note("protocol_errors", "a client was disconnected", "from", c.from(), "cause", err)
+		c.broker.env.Note("protocol_errors", "a client was disconnected", "from", c.from(), "cause", err)
 	}
 }
 
-func (c *conn) from() string { return c.socket.RemoteAddr().String() }
+func (c *conn) from() netip.Addr { return accept.Peer(c.socket).Addr().Unmap() }
 
 // start opens the way to the spool, once CONNACK has been sent.
 func (c *conn) start() {

@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"fmt"
-	"net"
 	"strings"
 	"time"
 
@@ -76,10 +75,9 @@ func (h *hooks) OnConnectAuthenticate(cl *mochi.Client, pk packets.Packet) bool 
 	c := connOf(cl)
 	ctx, cancel := context.WithDeadline(c.alive, c.loginBy)
 	defer cancel()
-	address := c.socket.RemoteAddr().(*net.TCPAddr).AddrPort().Addr()
-	if err := h.broker.gate.Keys().Guard.Check(ctx, address, string(pk.Connect.Username), pk.Connect.Password); err != nil {
+	if err := h.broker.gate.Keys().Guard.Check(ctx, c.from(), string(pk.Connect.Username), pk.Connect.Password); err != nil {
 		// Not the name: people type their password there.
-		h.broker.events.note("logins_refused", "a login was refused", "from", c.from(), "cause", err)
+		h.broker.env.Note("logins_refused", "a login was refused", "from", c.from(), "cause", err)
 		return false
 	}
 	c.loginBy, c.patience = time.Time{}, time.Duration(pk.Connect.Keepalive)*time.Second*3/2
@@ -122,7 +120,7 @@ func (h *hooks) OnSubscribe(cl *mochi.Client, pk packets.Packet) packets.Packet 
 		sub.Filter, sub.Qos = strings.Clone(sub.Filter), min(sub.Qos, 1)
 		isNew, ok := h.broker.sessions.addFilter(c.session, sub.Filter)
 		if !ok {
-			h.broker.events.note("subscriptions_refused", "a filter is too long, or there are too many", "from", c.from())
+			h.broker.env.Note("subscriptions_refused", "a filter is too long, or there are too many", "from", c.from())
 			sub.Filter = "" // Makes mochi refuse it.
 		} else if !mochi.IsSharedFilter(sub.Filter) && (sub.RetainHandling == 0 || sub.RetainHandling == 1 && isNew) {
 			c.replays = append(c.replays, *sub)

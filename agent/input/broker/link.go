@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/accept"
 )
 
 const (
@@ -31,7 +32,7 @@ var errTooLarge = errors.New("packet too large")
 // whatever they claim, and it owns the deadlines.
 type link struct {
 	net.Conn
-	socket *socket
+	socket *accept.Socket
 	// alive ends when the link is closed.
 	alive  context.Context
 	cancel context.CancelFunc
@@ -48,10 +49,9 @@ type link struct {
 	writing sync.Mutex
 }
 
-func newLink(socket *socket, stream net.Conn, memory *semaphore.Weighted) *link {
+func newLink(socket *accept.Socket, stream net.Conn, memory *semaphore.Weighted) *link {
 	l := &link{Conn: stream, socket: socket, memory: memory, loginBy: time.Now().Add(loginTime)}
 	l.alive, l.cancel = context.WithCancel(context.Background())
-	_ = stream.SetDeadline(l.loginBy) // Covers the writes of a TLS handshake.
 	return l
 }
 

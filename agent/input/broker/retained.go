@@ -26,8 +26,7 @@ const (
 
 // retained holds the last retained message of each topic.
 type retained struct {
-	intake input.Intake
-	events events
+	env input.Env
 
 	mu            sync.Mutex
 	byTopic       map[string]retainedEntry
@@ -49,13 +48,13 @@ type savedForm struct {
 	Properties *packets.Properties `json:"properties,omitempty"`
 }
 
-func loadRetained(intake input.Intake, events events) *retained {
-	r := &retained{intake: intake, events: events, byTopic: map[string]retainedEntry{}}
-	for _, key := range intake.Keys(retainedPrefix) {
-		value := intake.Load(key)
+func loadRetained(env input.Env) *retained {
+	r := &retained{env: env, byTopic: map[string]retainedEntry{}}
+	for _, key := range env.Intake.Keys(retainedPrefix) {
+		value := env.Intake.Load(key)
 		var form savedForm
 		if json.Unmarshal(value, &form) != nil {
-			intake.Store(key, nil)
+			env.Intake.Store(key, nil)
 			continue
 		}
 		size := len(key) + len(value)
@@ -77,18 +76,18 @@ func (r *retained) keep(m *message) {
 	switch {
 	case len(m.payload) == 0:
 	case !r.hasRoom(m):
-		r.events.note("retained_refused", "there is no room to retain a message; the spool and present subscribers still get it", "topic", m.topic)
+		r.env.Note("retained_refused", "there is no room to retain a message; the spool and present subscribers still get it", "topic", m.topic)
 	default:
 		entry := retainedEntry{message: m}
 		if value = r.encode(m); value != nil {
 			entry.saved = len(retainedPrefix) + len(m.topic) + len(value)
 		} else {
-			r.intake.Count("retained_unsaved")
+			r.env.Intake.Count("retained_unsaved")
 		}
 		r.put(entry)
 	}
-	if key := retainedPrefix + m.topic; (wasSaved || value != nil) && !bytes.Equal(value, r.intake.Load(key)) {
-		r.intake.Store(key, value)
+	if key := retainedPrefix + m.topic; (wasSaved || value != nil) && !bytes.Equal(value, r.env.Intake.Load(key)) {
+		r.env.Intake.Store(key, value)
 	}
 }
 
@@ -109,7 +108,7 @@ func (r *retained) hasRoom(m *message) bool {
 		r.swept = time.Now()
 		for _, entry := range r.byTopic {
 			if entry.expired() && r.take(entry.topic) {
-				r.intake.Store(retainedPrefix+entry.topic, nil)
+				r.env.Intake.Store(retainedPrefix+entry.topic, nil)
 			}
 		}
 	}

@@ -82,7 +82,7 @@ func (t *sessions) attach(c *conn) {
 	for ; s != nil && s.conn != nil; s = t.byID[id] {
 		old := s.conn
 		t.unlock()
-		t.broker.events.note("sessions_taken_over", "a client connected again, or two share one id", "client", id, "from", c.from(), "before", old.from())
+		t.broker.env.Note("sessions_taken_over", "a client connected again, or two share one id", "client", id, "from", c.from(), "before", old.from())
 		// The old connection is often dead, and a write to it may hang.
 		impatience := time.AfterFunc(100*time.Millisecond, func() { _ = old.Close() })
 		old.sayGoodbye(packets.ErrSessionTakenOver)
@@ -136,7 +136,7 @@ func (t *sessions) detach(c *conn) {
 	}
 	if t.absent.Len() > t.broker.options.MaxClients {
 		oldest := t.absent.Front().Value.(*session)
-		t.broker.events.note("sessions_evicted", "more than max_clients are away, so the oldest session was dropped", "client", oldest.id)
+		t.broker.env.Note("sessions_evicted", "more than max_clients are away, so the oldest session was dropped", "client", oldest.id)
 		t.end(oldest)
 	}
 }

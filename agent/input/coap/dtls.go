@@ -17,6 +17,7 @@ import (
 	"github.com/pion/dtls/v3/pkg/protocol/recordlayer"
 	"github.com/pion/logging"
 
+	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/listener"
 )
 
@@ -127,7 +128,7 @@ func (ss *sessions) shake(ctx context.Context, link *pipe) {
 	if err == nil {
 		ss.serve(ctx, link, conn)
 	} else if ctx.Err() == nil {
-		ss.Note("handshakes_failed", "a connection failed", "from", link.address.Addr().Unmap(), "cause", err)
+		accept.HandshakeFailed(ss.Env, "from", link.address.Addr().Unmap(), "cause", err)
 	}
 	if conn != nil {
 		_ = conn.Close()

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/access"
 	"github.com/edgespool/edgespool/agent/input/listener"
 )
@@ -82,7 +83,7 @@ func (ps *peers) find(address netip.AddrPort) *peer {
 		}
 	}
 	if len(ps.recent) >= ps.l.Options.MaxClients {
-		ps.l.TurnedAway(address)
+		accept.TurnedAway(ps.l.Env, address)
 		return nil
 	}
 	p := newPeer(address)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/accept"
 )
 
 // window is the most messages of one connection that wait for their answers.
@@ -112,7 +113,7 @@ func (c *Conversation) awaitSpool(ctx context.Context, listening bool) error {
 // whether the conversation can go on.
 func (c *Conversation) Answer(refusal *Refusal) bool {
 	if refusal != nil {
-		c.l.Refused(Peer(c.conn), refusal)
+		c.l.Refused(accept.Peer(c.conn), refusal)
 	}
 	room := c.await(window - 1)
 	c.mu.Lock()

@@ -11,9 +11,6 @@ import (
 	"github.com/edgespool/edgespool/agent/topic"
 )
 
-// Farewell is how long the last answers may take when the agent stops.
-const Farewell = 500 * time.Millisecond
-
 // A Listener is the part of an input that knows no protocol. It is safe for concurrent use.
 type Listener struct {
 	input.Env
@@ -49,12 +46,6 @@ func (l *Listener) Routed() []string { return *l.filters.Load() }
 func (l *Listener) Announce(address string) {
 	l.Log.Info("listening", "address", address)
 	l.Intake.Report(nil)
-}
-
-// Note counts and logs something that went wrong.
-func (l *Listener) Note(event, text string, args ...any) {
-	l.Intake.Count(event)
-	l.Log.Warn(text, args...)
 }
 
 // Refused counts and logs a refusal.

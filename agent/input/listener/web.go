@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log"
 	"net"
 	"net/http"
 	"net/netip"
@@ -13,10 +12,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/access"
 	"github.com/edgespool/edgespool/agent/option"
 )
@@ -58,56 +57,27 @@ func OpenWeb(o *WebOptions, env input.Env) (*Web, error) {
 	return &Web{l, o.Origins, sockets}, err
 }
 
-type connKey struct{}
-
-// Conn returns the connection that a request came over.
-func Conn(r *http.Request) net.Conn { return r.Context().Value(connKey{}).(net.Conn) }
-
 // Serve returns once ctx and every call of handle have ended. A connection may be idle between requests
 // for so long. handle gets ctx, since a request's own ends when its sender merely stops writing.
 func (w *Web) Serve(ctx context.Context, idle time.Duration, handle func(context.Context, http.ResponseWriter, *http.Request)) {
-	// Each handler holds a read lock, so that taking the write lock waits for them all.
-	var handlers sync.RWMutex
 	server := &http.Server{
 		ReadTimeout: w.Timeout, IdleTimeout: idle, MaxHeaderBytes: maxHeader,
 		// It runs from the header, so it covers the login, the body, the sync and the answer.
 		WriteTimeout: 4 * w.Timeout,
-		ErrorLog:     log.New(serverLog{w.Listener}, "", 0),
-		ConnContext:  func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
-		Handler: http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-			handlers.RLock()
-			defer handlers.RUnlock()
-			if ctx.Err() != nil {
-				w.Refuse(out, r, ErrBusy)
-				return
-			}
-			handle(ctx, out, r)
-		}),
 	}
 	w.Announce(w.sockets.Addr().String())
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = server.Serve(w.sockets) })
-	<-ctx.Done()
-	farewell, cancel := context.WithTimeout(context.Background(), Farewell)
-	defer cancel()
-	_ = server.Shutdown(farewell)
-	_ = server.Close()
-	serving.Wait()
-	handlers.Lock()
-	defer handlers.Unlock()
-}
-
-// serverLog takes what net/http has to say, which is mostly of failed handshakes.
-type serverLog struct{ *Listener }
-
-func (l serverLog) Write(line []byte) (int, error) {
-	l.Note("handshakes_failed", "a connection failed", "cause", strings.TrimSpace(string(line)))
-	return len(line), nil
+	accept.HTTP(ctx, w.Env, w.sockets, server, func(out http.ResponseWriter, r *http.Request) {
+		if ctx.Err() != nil {
+			w.Refuse(out, r, ErrBusy)
+			return
+		}
+		handle(ctx, out, r)
+	})
 }
 
 // Admit logs in the sender of a request.
 func (w *Web) Admit(ctx context.Context, r *http.Request) (Sender, *Refusal) {
-	sender, refusal := w.Login(ctx, Peer(Conn(r)), credentialsOf(r))
+	sender, refusal := w.Login(ctx, accept.Peer(accept.Conn(r)), credentialsOf(r))
 	if refusal != nil {
 		return Sender{}, refusal
 	}
@@ -168,7 +138,7 @@ func isOwnAddress(origin, host string) bool {
 
 // Refuse answers with the keys in which go-iot-platform and the versions of InfluxDB give a reason.
 func (w *Web) Refuse(out http.ResponseWriter, r *http.Request, refusal *Refusal) {
-	w.Refused(Peer(Conn(r)), refusal)
+	w.Refused(accept.Peer(accept.Conn(r)), refusal)
 	header := out.Header()
 	// The body may be unread, and a stranger shall not hold one of max_clients.
 	header.Set("Connection", "close")

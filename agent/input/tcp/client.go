@@ -4,13 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/listener"
 )
 
@@ -35,29 +35,19 @@ type client struct {
 
 func (s *server) serve(ctx context.Context, conn net.Conn) {
 	defer listener.Attend(ctx, conn)()
-	if secured, ok := conn.(*tls.Conn); ok && !s.handshake(ctx, secured) {
+	if !accept.Handshake(ctx, s.Env, conn, s.Timeout) {
 		return
 	}
 	c := &client{server: s, conn: conn, reader: bufio.NewReader(conn), long: s.NewBody(), words: ownWords}
 	if refusal := c.converse(ctx); refusal != nil && refusal != errGone {
-		s.Refused(listener.Peer(conn), refusal)
+		s.Refused(accept.Peer(conn), refusal)
 		_ = c.sayOnly(c.words.spell(refusal))
 	}
 	c.long.Release()
 	// Closing with bytes unread would reset the connection, which can cost the client its last answers.
-	_ = conn.SetDeadline(time.Now().Add(listener.Farewell))
+	_ = conn.SetDeadline(time.Now().Add(accept.Farewell))
 	_ = conn.(interface{ CloseWrite() error }).CloseWrite()
 	_, _ = c.reader.WriteTo(io.Discard)
-}
-
-func (s *server) handshake(ctx context.Context, conn *tls.Conn) bool {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
-	defer cancel()
-	err := conn.HandshakeContext(ctx)
-	if err != nil {
-		s.Note("handshakes_failed", "a connection failed", "from", listener.Peer(conn).Addr(), "cause", err)
-	}
-	return err == nil
 }
 
 // converse returns the refusal that kept the conversation from starting, if any.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/listener"
 )
 
@@ -63,7 +64,7 @@ func (c *client) readFirstLine(ctx context.Context) ([]byte, *listener.Refusal) 
 			return nil, errNoLogin
 		default:
 			if refusal = errNoLogin; !refused {
-				c.Refused(listener.Peer(c.conn), refusal)
+				c.Refused(accept.Peer(c.conn), refusal)
 			}
 			refused = true
 		}
@@ -84,7 +85,7 @@ func (c *client) admit(ctx context.Context, line []byte) (sender listener.Sender
 	case credentials.User != "":
 		c.words = platformWords
 	}
-	sender, refusal = c.Login(ctx, listener.Peer(c.conn), credentials)
+	sender, refusal = c.Login(ctx, accept.Peer(c.conn), credentials)
 	return sender, string(line), refusal
 }
 

@@ -4,9 +4,9 @@ package tcp
 import (
 	"context"
 	"net"
-	"sync"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/listener"
 )
 
@@ -43,14 +43,5 @@ type server struct {
 // Run implements input.Input.
 func (s *server) Run(ctx context.Context) {
 	s.Announce(s.sockets.Addr().String())
-	context.AfterFunc(ctx, func() { _ = s.sockets.Close() })
-	var clients sync.WaitGroup
-	defer clients.Wait()
-	for {
-		conn, err := s.sockets.Accept()
-		if err != nil {
-			return
-		}
-		clients.Go(func() { s.serve(ctx, conn) })
-	}
+	accept.Each(ctx, s.sockets, func(conn net.Conn) { s.serve(ctx, conn) })
 }

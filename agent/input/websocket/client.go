@@ -9,6 +9,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/listener"
 )
 
@@ -25,7 +26,7 @@ type client struct {
 }
 
 func (s *server) upgrade(ctx context.Context, w http.ResponseWriter, r *http.Request, sender listener.Sender, topic, yes string) {
-	c := &client{server: s, conn: listener.Conn(r), yes: yes}
+	c := &client{server: s, conn: accept.Conn(r), yes: yes}
 	// Browsers and some libraries hang up unless one of the subprotocols that they offer is chosen.
 	offered, _, _ := strings.Cut(r.Header.Get("Sec-WebSocket-Protocol"), ",")
 	var err error
@@ -40,7 +41,7 @@ func (s *server) upgrade(ctx context.Context, w http.ResponseWriter, r *http.Req
 		},
 	})
 	if err != nil {
-		s.Refused(listener.Peer(c.conn), listener.Malformed("%.200v", err))
+		s.Refused(accept.Peer(c.conn), listener.Malformed("%.200v", err))
 		return
 	}
 	c.ws.SetReadLimit(-1) // Body has the limit.
@@ -57,7 +58,7 @@ func (c *client) serve(ctx context.Context, sender listener.Sender, topic string
 	conversation := c.Converse(ctx, c.conn, sender, topic, say)
 	status := c.converse(ctx, conversation)
 	conversation.End()
-	listener.Expect(ctx, c.conn, listener.Farewell)
+	listener.Expect(ctx, c.conn, accept.Farewell)
 	_ = c.ws.Close(status, "")
 }
 
