@@ -4,9 +4,12 @@ import (
 	"context"
 	"net"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/edgespool/edgespool/agent/nagle"
 )
 
 const (
@@ -74,6 +77,9 @@ func (c *linkConn) Write(data []byte) (sent int, err error) {
 		n, err = c.Conn.Write(part)
 		c.link.bytes.Add(uint64(n))
 		sent += n
+	}
+	if socket, ok := c.Conn.(syscall.Conn); ok {
+		nagle.Hurry(socket)
 	}
 	return sent, err
 }

@@ -23,7 +23,7 @@ import (
 )
 
 func start(t testing.TB, config ...string) *servers.Mosquitto {
-	return servers.StartMosquitto(t, servers.MosquittoOptions{Users: map[string]string{"me": "pass"}, Config: append(config, "set_tcp_nodelay true")})
+	return servers.StartMosquitto(t, servers.MosquittoOptions{Users: map[string]string{"me": "pass"}, Config: config})
 }
 
 func options(url string) *Options {

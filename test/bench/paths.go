@@ -105,7 +105,7 @@ func allPaths(section *scope) []path {
 		into("file, jsonl", toFile("jsonl"), 1),
 		into("file, influx", toFile("influx"), 1),
 		into("webhook, stand-in", toWebhook, 1),
-		into("mqtt", toMosquitto, 0.3),
+		into("mqtt", toMosquitto, 1),
 		intoIoTDB("tree"),
 		intoIoTDB("table"),
 

@@ -15,6 +15,7 @@ import (
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/accept"
 	"github.com/edgespool/edgespool/agent/input/mqtt/ack"
+	"github.com/edgespool/edgespool/agent/nagle"
 )
 
 // A conn is one client's connection. Its fields belong to the goroutine on which mochi reads and calls
@@ -115,7 +116,7 @@ func (c *conn) acknowledge() {
 	var buffer []byte
 	ack.Relay(c.running, c.stream, func(ids []uint16) error {
 		buffer = c.acks.Append(buffer[:0], ids)
-		defer ack.Hurry(c.socket)
+		defer nagle.Hurry(c.socket)
 		return c.writeAll(buffer)
 	})
 	c.sayGoodbye(packets.ErrServerShuttingDown)

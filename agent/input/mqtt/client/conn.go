@@ -23,6 +23,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/mqtt/ack"
+	"github.com/edgespool/edgespool/agent/nagle"
 )
 
 // A Conn is one connection. It is safe for concurrent use, and must be closed.
@@ -185,7 +186,7 @@ func (c *Conn) writeLocked(b []byte) error {
 		return err
 	}
 	c.spoke.Store(true)
-	ack.Hurry(c.socket)
+	nagle.Hurry(c.socket)
 	return nil
 }
 

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package ack
+package nagle
 
 import "syscall"
 
