@@ -164,15 +164,13 @@ func (p *publisher) Write(ctx context.Context, batch *record.Batch) sink.Result 
 	return result
 }
 
-// publish keeps the broker's window at least half full. After an error, waiting is the first record without an answer.
+// publish keeps the broker's window full. After an error, waiting is the first record without an answer.
 func (p *publisher) publish(s *session, batch *record.Batch) (result sink.Result, waiting int, err error) {
 	// Record i has the packet identifier i%len(sizes)+1. Its size is 0 once it has its answer.
 	var sizes [widestWindow]int
 	next, underway := 0, 0
 	for {
-		// Filling each place as it comes free would take a system call for each message.
-		refill := next-waiting <= s.window/2
-		for ; refill && next < batch.Len() && next-waiting < s.window && underway < mostUnderway; next++ {
+		for ; next < batch.Len() && next-waiting < s.window && underway < mostUnderway; next++ {
 			topic, payload := p.speller.spell(batch, next)
 			slot := next % len(sizes)
 			if sizes[slot] = s.queue(uint16(slot+1), topic, payload, p.retain); sizes[slot] == 0 {
