@@ -46,7 +46,7 @@ func (d *Dialer) Dial(ctx context.Context) (*Conn, error) {
 		return conn, err
 	case errors.Is(err, errLacks5):
 		return d.dial(ctx, mqtt311{})
-	case !errors.Is(err, errUnanswered):
+	case !errors.Is(err, errUnanswered), ctx.Err() != nil:
 		return conn, err
 	}
 	// Some old brokers just hang up on MQTT 5, but so does a proxy whose broker is restarting. It is
