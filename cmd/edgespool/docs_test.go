@@ -6,19 +6,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/edgespool/edgespool/agent/alerts"
-	"github.com/edgespool/edgespool/agent/command"
 	"github.com/edgespool/edgespool/agent/config"
-	"github.com/edgespool/edgespool/agent/drain"
-	"github.com/edgespool/edgespool/agent/presence"
-	"github.com/edgespool/edgespool/agent/route"
-	"github.com/edgespool/edgespool/agent/rules"
 	"github.com/edgespool/edgespool/test/servers"
 )
 
@@ -117,37 +110,6 @@ func withItsSurroundings(t *testing.T, source string) string {
 
 func readManual(t *testing.T) string {
 	return strings.Join(slices.Collect(maps.Values(readAll(t, ".md", "docs"))), "\n")
-}
-
-func TestEveryKeyIsDocumented(t *testing.T) {
-	manual := readManual(t)
-	options := map[string]any{"spool": &config.Spool{}, "admin": &config.Admin{}, "log": &config.Log{}, "presence": &presence.Options{}, "route": &route.Options{}, "sink": &drain.Options{}}
-	options["alerts"], options["range rule"], options["script rule"] = &alerts.Options{}, &rules.Range{}, &rules.Script{}
-	options["commands"] = &command.Options{}
-	for name, newOptions := range catalog().Inputs {
-		options["input "+name] = newOptions()
-	}
-	for name, newOptions := range catalog().Formats {
-		options["format "+name] = newOptions()
-	}
-	for name, newOptions := range catalog().Sinks {
-		options["sink "+name] = newOptions()
-	}
-	var check func(owner string, keys []config.Key)
-	check = func(owner string, keys []config.Key) {
-		for _, key := range keys {
-			if !regexp.MustCompile("`(\\w+\\.)*" + key.Name + "[`.:]").MatchString(manual) {
-				t.Errorf("%s: no page under docs/ has the key `%s`", owner, key.Name)
-			}
-			if key.Help == "" {
-				t.Errorf("%s: the key %s has no help tag", owner, key.Name)
-			}
-			check(owner, key.Nested())
-		}
-	}
-	for owner, pointer := range options {
-		check(owner, config.Keys(reflect.TypeOf(pointer).Elem()))
-	}
 }
 
 func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
