@@ -11,6 +11,9 @@ import (
 const (
 	MaxRecords = 500_000
 	MaxValues  = 2_000_000
+	// MaxListItems bounds the fields that one record takes from lists. Such a field costs two bytes to
+	// send and some hundreds to handle, so a picture sent as a list of bytes could take all memory.
+	MaxListItems = 100_000
 	// MaxSpelledOut bounds the names, tags and strings of all records, each record counted in full.
 	MaxSpelledOut = 64 << 20
 	// MaxNameLength bounds a flattened field name.
@@ -20,6 +23,7 @@ const (
 var (
 	errRecords    = fmt.Errorf("the message has more than %d records", MaxRecords)
 	errValues     = fmt.Errorf("the message has more than %d values", MaxValues)
+	errListItems  = fmt.Errorf("a record has more than %d items of lists; the route's drop can leave them out", MaxListItems)
 	errSpelledOut = fmt.Errorf("the message's names, tags and strings expand to more than %d MiB", MaxSpelledOut>>20)
 	errNotUTF8    = errors.New("a name or string is not UTF-8")
 )

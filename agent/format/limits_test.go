@@ -24,6 +24,7 @@ func TestAMessagePastALimitIsRefusedAndLeavesNothingBehind(t *testing.T) {
 	r.Expect(t, names{
 		list(`{"a":1}`, format.MaxRecords+1):                              "error: the message has more than 500000 records",
 		`{"a":` + list("1", format.MaxValues+1) + "}":                     "error: the message has more than 2000000 values",
+		`{"a":` + list(list(`{"b":1}`, 1000), 101) + "}":                  "error: a record has more than 100000 items of lists",
 		`{"` + strings.Repeat("k", 4000) + `":` + list("1", 20_000) + "}": "error: the message's names, tags and strings expand",
 		`{"` + strings.Repeat("k", format.MaxNameLength+1) + `":1}`:       "error: a field name is longer than 4096 bytes",
 	})
@@ -32,6 +33,11 @@ func TestAMessagePastALimitIsRefusedAndLeavesNothingBehind(t *testing.T) {
 		t.Errorf("%d bytes are kept", kept)
 	}
 	runtime.KeepAlive(r)
+}
+
+func TestAListThatIsDroppedMayBeOfAnyLength(t *testing.T) {
+	r := open(t, route.Options{Drop: []string{"picture_*"}})
+	r.Expect(t, names{`{"a":1,"picture":[` + strings.Repeat("7,", 2*format.MaxListItems) + `7],"z":2}`: "json a=1,z=2"})
 }
 
 func TestADeviceThatInventsNamesCannotFillTheMemory(t *testing.T) {

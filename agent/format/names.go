@@ -2,6 +2,7 @@ package format
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -50,6 +51,11 @@ func (s *speller) each(layout []byte, visit func(name []byte, kind record.Kind) 
 	return nil
 }
 
+// inList reports whether the value being visited is somewhere within a list.
+func (s *speller) inList() bool {
+	return slices.ContainsFunc(s.groups, func(g group) bool { return g.index >= 0 })
+}
+
 // extend sets the path to the name of the group's next member, and reports whether that has a name.
 func (s *speller) extend(g *group, key []byte) bool {
 	s.path = s.path[:g.prefix]
@@ -80,6 +86,18 @@ const (
 	roleTag
 	roleTime
 )
+
+func (r *Rules) roleOf(name string) role {
+	switch {
+	case r.isTime(name):
+		return roleTime
+	case MatchAny(r.TagKeys, name):
+		return roleTag
+	case !r.keeps(name):
+		return roleDropped
+	}
+	return roleField
+}
 
 // A name is a flattened name with what the rules say about it.
 type name struct {
@@ -123,15 +141,8 @@ func (t *nameTable) find(text []byte) (int32, error) {
 
 func (t *nameTable) add(text string) int32 {
 	i := int32(len(t.names))
-	n := name{text: text, target: i}
-	switch {
-	case t.rules.isTime(text):
-		n.role = roleTime
-	case MatchAny(t.rules.TagKeys, text):
-		n.role = roleTag
-	case !t.rules.keeps(text):
-		n.role = roleDropped
-	default:
+	n := name{text: text, target: i, role: t.rules.roleOf(text)}
+	if n.role == roleField {
 		n.declared, _ = t.types.find(text)
 		n.scaling = t.scalingOf(text)
 		if n.scaling != nil && n.declared == undeclared {

@@ -69,7 +69,7 @@ func (p *planner) record(layout []byte, count int) (*plan, error) {
 		return known, nil
 	}
 	p.shrink()
-	p.slots, p.owners = slices.Grow(p.slots[:0], count), slices.Grow(p.owners[:0], count)
+	p.slots, p.owners = p.slots[:0], p.owners[:0]
 	p.draft = plan{slots: p.draft.slots}
 	made := &p.draft
 	err := p.walk(layout, count, func(n *name, s slot) {
@@ -122,22 +122,21 @@ func remember(memo *record.Memo[string, *plan], layout []byte, made plan, size i
 
 // walk visits each value of a layout with its name.
 func (p *planner) walk(layout []byte, count int, visit func(*name, slot)) error {
-	if count > MaxSpelledOut/MaxNameLength {
-		// Measure first: to refuse must not cost the memory that the limit is there to save.
-		total := 0
-		err := p.each(layout, func(text []byte, _ record.Kind) error {
-			if total += len(text); total > MaxSpelledOut {
-				return errSpelledOut
-			}
-			return nil
-		})
-		if err != nil {
+	huge := count > MaxSpelledOut/MaxNameLength
+	if huge {
+		var err error
+		if count, err = p.measure(layout); err != nil {
 			return err
 		}
 	}
 	p.table.reserve(count)
+	p.slots, p.owners = slices.Grow(p.slots, count), slices.Grow(p.owners, count)
 	cell := int32(0)
 	return p.each(layout, func(text []byte, kind record.Kind) error {
+		if huge && p.table.rules.roleOf(string(text)) == roleDropped {
+			cell++
+			return nil
+		}
 		i, err := p.table.find(text)
 		if err != nil {
 			return err
@@ -153,6 +152,26 @@ func (p *planner) walk(layout []byte, count int, visit func(*name, slot)) error 
 		cell++
 		return nil
 	})
+}
+
+// measure counts the values that are not dropped. To refuse must not cost the memory that the limits are there to save.
+func (p *planner) measure(layout []byte) (used int, err error) {
+	spelledOut, listItems := 0, 0
+	err = p.each(layout, func(text []byte, _ record.Kind) error {
+		if p.table.rules.roleOf(string(text)) != roleDropped {
+			if used++; p.inList() {
+				listItems++
+			}
+		}
+		switch spelledOut += len(text); {
+		case spelledOut > MaxSpelledOut:
+			return errSpelledOut
+		case listItems > MaxListItems:
+			return errListItems
+		}
+		return nil
+	})
+	return used, err
 }
 
 // place gives a field its slot. Of two values with one name, the later wins.
