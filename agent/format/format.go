@@ -24,6 +24,7 @@ type Options interface {
 }
 
 // Sequential marks the Options of a format that can decode a sender's messages only if it sees all of them.
+// So none of them waits behind one that is held.
 type Sequential interface {
 	NeedsEveryMessage()
 }
@@ -60,6 +61,8 @@ type Message struct {
 	InputType string
 	// Replay marks a message that is decoded again later. It must change no decoder state.
 	Replay bool
+	// Held marks a message that got ErrHeld, or waited behind one, and is tried again. It may get ErrHeld once more.
+	Held bool
 	// Origin is nil unless the message has just come in from an input.
 	Origin Origin
 }

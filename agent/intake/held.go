@@ -2,6 +2,7 @@ package intake
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -28,7 +29,7 @@ var errBehindHeld = fmt.Errorf("%w: it waits behind earlier messages of its topi
 
 // held keeps track of the dead letters that got format.ErrHeld. Once their decoder is ready they pass
 // through the intake again, and one commit stores their records, removes them and corrects the books.
-// Until then, later messages of their topics queue up behind them.
+// Until then, later messages of their topics queue up behind them, unless the format needs to see each.
 //
 // The intake's lock guards topics, from and closing. The rest is Run's alone.
 type held struct {
@@ -184,33 +185,40 @@ func (p *heldPass) read(store *spool.Spool) (more bool, err error) {
 	return !page.Cursor.Done, page.Err
 }
 
-// offerHeld takes the letter at which the pass stands as if it had just arrived, if its topic is ready.
+// offerHeld lets go of the letter at which the pass stands, or else leaves its topic waiting.
 func (in *Intake) offerHeld(m *deadletter.Message) {
-	p, g, t := in.held.pass, in.open, heldTopic{m.Input, m.Topic}
-	if _, waits := p.waiting[t.hash()]; waits || !in.router.Ready(m.Input, m.Topic) {
-		if len(p.waiting) == 0 {
-			p.from = p.next
-		}
-		if len(p.waiting) < maxHeldTopics {
-			p.waiting[t.hash()] = t
-		}
+	p, t := in.held.pass, heldTopic{m.Input, m.Topic}
+	if _, waits := p.waiting[t.hash()]; !waits && in.router.Ready(m.Input, m.Topic) && in.takeHeld(m) {
+		in.open.released = paging.Extend(in.open.released, p.next)
+		in.touch(never)
 		return
 	}
-	s := stream{port: in.portOf(m.Input), late: true}
-	s.port.count(releasedEvent, 1)
-	books := s.port.books
-	books.Received, books.DeadLetters = books.Received-min(books.Received, 1), books.DeadLetters-min(books.DeadLetters, 1)
+	if len(p.waiting) == 0 {
+		p.from = p.next
+	}
+	if len(p.waiting) < maxHeldTopics {
+		p.waiting[t.hash()] = t
+	}
+}
+
+// takeHeld takes a letter as if it had just arrived. It reports false if the decoder still holds it.
+func (in *Intake) takeHeld(m *deadletter.Message) bool {
+	s, g := stream{port: in.portOf(m.Input), late: true}, in.open
 	first, oldest, newest, floor := g.batch.Len(), g.oldest, g.newest, in.stamps.floor
 	// The floor is for new messages: it would move this one's stamps up to the last restart.
 	in.stamps.floor = 0
-	_ = s.take(&input.Message{Topic: m.Topic, Payload: m.Payload, Precision: m.Precision}, m.Received) // A fault has made a new letter.
-	in.stamps.floor = floor
+	fault := s.take(&input.Message{Topic: m.Topic, Payload: m.Payload, Precision: m.Precision}, m.Received)
+	if in.stamps.floor = floor; errors.Is(fault, format.ErrHeld) {
+		return false // Any other fault has made a new letter.
+	}
+	s.port.count(releasedEvent, 1)
+	books := s.port.books
+	books.Received, books.DeadLetters = books.Received-min(books.Received, 1), books.DeadLetters-min(books.DeadLetters, 1)
 	if first > 0 {
 		g.oldest, g.newest = min(oldest, m.Received), max(newest, m.Received)
 	}
 	for i := first; i < g.batch.Len(); i++ {
 		g.batch.Records[i].Stamped = false // A later step of the clock says nothing about a time from before.
 	}
-	g.released = paging.Extend(g.released, p.next)
-	in.touch(never)
+	return true
 }

@@ -24,6 +24,8 @@ import (
 type gate struct {
 	format.Decoder
 	opened sync.Map
+	// refused are payloads that stay held although their topic is open.
+	refused sync.Map
 }
 
 func (*gate) Validate() error { return nil }
@@ -39,7 +41,7 @@ func (g *gate) Ready(topic string) bool {
 }
 
 func (g *gate) Decode(m *format.Message, b *format.Builder) error {
-	if !g.Ready(m.Topic) {
+	if _, refused := g.refused.Load(string(m.Payload)); refused || !g.Ready(m.Topic) {
 		return fmt.Errorf("%w: the gate is shut", format.ErrHeld)
 	}
 	return g.Decoder.Decode(m, b)
@@ -105,6 +107,19 @@ func TestHeldMessagesAreDecodedUnaidedEvenAfterARestart(t *testing.T) {
 	if _, released := r.intake.Held(); released == 0 || released != r.intake.Books()["in"].Events["held"] {
 		t.Errorf("%d were let go, and the books are %+v", released, r.intake.Books()["in"])
 	}
+}
+
+func TestAMessageThatIsHeldAgainKeepsItsPlace(t *testing.T) {
+	r, g := newGatedRig(t)
+	g.refused.Store(`{"v":2}`, true)
+	r.send(r.open("", false), gated("a", `{"v":1}`), gated("a", `{"v":2}`), gated("a", `{"v":3}`))
+	g.opened.Store("gated/a", true)
+	r.awaitDecoded(1)
+	g.refused.Clear()
+	if books := r.awaitDecoded(3); books.Received != 3 || books.Events["held"] != 3 || books.Events["held_released"] != 3 {
+		t.Errorf("books %+v", books)
+	}
+	r.wantValues(1, 2, 3)
 }
 
 func TestALongBacklogKeepsItsOrderWhileMoreArrives(t *testing.T) {

@@ -135,20 +135,23 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 		return s.adopt(m, now)
 	}
 
-	if !s.late && in.held.has(port.name, m.Topic) {
+	if !s.late && in.held.has(port.name, m.Topic) && in.router.Queues(port.name, m.Topic) {
 		books.DeadLetters++
 		s.bury(m, m.Payload, now, errBehindHeld, false)
 		return errBehindHeld
 	}
 
 	first := g.batch.Len()
-	s.message = format.Message{Topic: m.Topic, Payload: m.Payload, Received: now, Precision: m.Precision}
+	s.message = format.Message{Topic: m.Topic, Payload: m.Payload, Received: now, Precision: m.Precision, Held: s.late}
 	if !s.late {
 		s.message.Origin = &port.origin
 	}
 	result := in.router.Decode(port.name, &s.message, &g.batch)
 	s.message = format.Message{}
 	switch {
+	case s.late && errors.Is(result.Err, format.ErrHeld):
+		books.Received-- // Its letter stays where it is.
+		return result.Err
 	case result.Err != nil:
 		books.DeadLetters++
 		s.bury(m, m.Payload, now, result.Err, false)
@@ -201,9 +204,7 @@ func (s *stream) bury(m *input.Message, payload []byte, now int64, reason error,
 	})
 	if errors.Is(reason, format.ErrHeld) {
 		port.intake.hold(port.name, m.Topic)
-		if !s.late {
-			port.count("held", 1)
-		}
+		port.count("held", 1)
 		return
 	}
 	port.intake.log.Warn("message kept as a dead letter", "input", port.name, "topic", m.Topic, "reason", reason)

@@ -179,6 +179,16 @@ func (r *Router) Ready(input, topic string) bool {
 	return true
 }
 
+// Queues reports whether the messages of a topic wait behind one that is held.
+func (r *Router) Queues(input, topic string) bool {
+	route := r.find(input, topic)
+	if route == nil {
+		return true
+	}
+	_, sequential := route.options.Decoder.(format.Sequential)
+	return !sequential
+}
+
 // deviceOf joins the named levels up to {device}: those before it, such as a site, tell namesakes apart.
 func (r *route) deviceOf(topic string) []byte {
 	r.device = r.device[:0]
