@@ -4,7 +4,9 @@ package edgebox
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strings"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/jsonscan"
@@ -26,6 +28,8 @@ type decoder struct {
 	admit      func(point string) error
 	// waits says that this message may wait for Redis, so it is not held.
 	waits bool
+	// age is how long ago the message came.
+	age time.Duration
 }
 
 func (*decoder) Traits() format.Traits { return format.Traits{Measurement: "edgebox"} }
@@ -42,19 +46,20 @@ func (d *decoder) Ready(topic string) bool {
 		return true
 	}
 	_, err := d.sites.use(site)
-	return err == nil && d.sites.current(site, grace)
+	return err == nil && d.sites.settled(site)
 }
 
-// admitPoint decides on a point for which neither the route nor Redis's last answer has a type.
+// admitPoint decides on a point for which neither the route nor Redis's last answer has a type. Its type may
+// have been entered just before it first reports, so only an answer from after that shows that it has none.
 func (d *decoder) admitPoint(point string) error {
-	// With more grace than in Ready, so that a message which was let go is not held again.
-	if d.undeclared.admit(d.site, point, d.sites.current(string(d.site), 2*grace)) {
+	if d.undeclared.admit(d.site, point, d.sites.askedWithin(string(d.site), d.age)) {
 		return nil
 	}
 	cause := fmt.Errorf("a new point's type has yet to be read from Redis: %q of %q", format.Excerpt(point), format.Excerpt(d.site))
 	if d.waits {
 		return cause
 	}
+	d.sites.askAgain(string(d.site))
 	return fmt.Errorf("%w: %w", format.ErrHeld, cause)
 }
 
@@ -76,6 +81,12 @@ func (d *decoder) declare(site string, m *format.Message, b *format.Builder) err
 	find := d.sites.use
 	if d.waits = m.Replay || d.sites.env.MayWait; d.waits {
 		find = d.sites.await
+	}
+	switch d.age = time.Since(time.Unix(0, m.Received)); {
+	case d.waits, m.Held && d.age < 0: // Any answer of this run will do, also once the clock has been set back.
+		d.age = math.MaxInt64
+	case !m.Held:
+		d.age = 0
 	}
 	a, err := find(site)
 	if err == nil {

@@ -49,6 +49,8 @@ func command(t *testing.T, server *servers.Redis, password string, args ...any) 
 // await sends a payload until its outcome contains want. Until then it must be held, or as before.
 func await(t *testing.T, r *formattest.Route, payload, before, want string) {
 	t.Helper()
+	r.Message.Held = true
+	defer func() { r.Message.Held = false }()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 		got := r.Spell(payload)
 		if strings.Contains(got, want) {
@@ -90,6 +92,24 @@ func TestTypesAndAlarmPointsFollowRedisAndOutlastIt(t *testing.T) {
 	if await(t, r, payload, typed, typed+"i"); !slices.Equal(alarms(r), []string{"e"}) {
 		t.Errorf("alarm points after a change: %q", alarms(r))
 	}
+}
+
+func TestATypeEnteredJustBeforeThePointFirstReportsApplies(t *testing.T) {
+	server := servers.StartRedis(t, servers.RedisOptions{})
+	command(t, server, "", "HSET", "site:dataType:HZ", "a", "INT32")
+	r := open(t, route.Env{State: store{}}, Options{Redis: &Redis{URL: server.URL, Refresh: new(option.Duration(time.Hour))}}, route.Options{})
+	await(t, r, points(`"a":1`), held, series+"a=1i")
+
+	command(t, server, "", "HSET", "site:dataType:HZ", "b", "INT32")
+	r.Message.Received = time.Now().UnixNano()
+	r.Expect(t, names{points(`"b":1,"plain":1`): held})
+	await(t, r, points(`"b":1,"plain":1`), held, series+"b=1i,plain=1")
+
+	// This one waited behind the other, but came after the answer.
+	command(t, server, "", "HSET", "site:dataType:HZ", "c", "BOOLEAN")
+	r.Message.Received = time.Now().UnixNano()
+	await(t, r, points(`"c":1`), held, series+"c=true")
+	r.Expect(t, names{points(`"plain":2`): series + "plain=2"})
 }
 
 func TestALoginOverTLS(t *testing.T) {

@@ -22,8 +22,6 @@ const (
 	maxPoints = 100_000
 	// askLimit bounds the reading of one site.
 	askLimit = 10 * time.Second
-	// grace is how far past refresh an answer is still current, so that there is time to read the next.
-	grace = time.Second
 	// After a failure the wait doubles from firstRetry to lastRetry.
 	firstRetry, lastRetry = 250 * time.Millisecond, 15 * time.Second
 )
@@ -53,13 +51,14 @@ type answer struct {
 }
 
 type site struct {
-	answer   *answer // Nil until Redis has answered once.
-	stored   *answer
-	heard    time.Time
-	answered time.Time // Zero until Redis has answered in this run.
-	due      time.Time // When to ask again.
-	retry    time.Duration
-	fault    error
+	answer  *answer // Nil until Redis has answered once.
+	stored  *answer
+	heard   time.Time
+	asked   time.Time // When the answer was asked for. Zero until Redis has answered in this run.
+	doubted time.Time // When a message last needed a newer answer.
+	due     time.Time // When to ask again.
+	retry   time.Duration
+	fault   error
 }
 
 // sites keeps the last answer for each site. A message that finds its site's answer missing or old has
@@ -107,12 +106,39 @@ func (s *sites) last(name string) *answer {
 	return nil
 }
 
-// current reports whether a site's answer is as new as it would be with Redis there, give or take slack.
-func (s *sites) current(name string, slack time.Duration) bool {
+// askedWithin reports whether a site's answer is younger than age.
+func (s *sites) askedWithin(name string, age time.Duration) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	known := s.known[name]
-	return known != nil && time.Since(known.answered) < s.refresh+slack
+	return known != nil && !known.asked.IsZero() && time.Since(known.asked) <= age && age > 0
+}
+
+// askAgain has a site read in the background, as soon as the wait after a failure allows.
+func (s *sites) askAgain(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	known := s.find(name)
+	known.doubted = time.Now()
+	s.want(name, known)
+}
+
+// settled reports whether Redis has answered for a site in this run, and since the last askAgain.
+func (s *sites) settled(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	known := s.known[name]
+	return known != nil && known.asked.After(known.doubted)
+}
+
+// want has a site read if that is due.
+func (s *sites) want(name string, known *site) {
+	due := !time.Now().Before(known.due) || known.fault == nil && !known.asked.After(known.doubted)
+	if due && !slices.Contains(s.wanted, name) {
+		if s.wanted = append(s.wanted, strings.Clone(name)); len(s.wanted) == 1 {
+			go s.readWanted()
+		}
+	}
 }
 
 // use returns the answer to decode by, and has it stored with the records. It never waits for Redis.
@@ -120,11 +146,8 @@ func (s *sites) use(name string) (*answer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	known := s.find(name)
-	if known.heard = time.Now(); !known.heard.Before(known.due) && !slices.Contains(s.wanted, name) {
-		if s.wanted = append(s.wanted, strings.Clone(name)); len(s.wanted) == 1 {
-			go s.readWanted()
-		}
-	}
+	known.heard = time.Now()
+	s.want(name, known)
 	switch {
 	case known.answer == nil && known.fault != nil:
 		return nil, fmt.Errorf("%w: Redis has not yet given the point types of %q: %w", format.ErrHeld, format.Excerpt(name), known.fault)
@@ -210,6 +233,7 @@ func (s *sites) readWanted() {
 func (s *sites) read(conn connection, name string) {
 	ctx, cancel := context.WithTimeout(context.Background(), askLimit)
 	defer cancel()
+	asked := time.Now()
 	found, err := conn.read(ctx, name)
 	next := s.last(name)
 	if err == nil {
@@ -225,7 +249,7 @@ func (s *sites) read(conn connection, name string) {
 	}
 	known.answer, known.fault = next, err
 	if err == nil {
-		known.retry, known.answered, known.due = 0, time.Now(), time.Now().Add(s.refresh)
+		known.retry, known.asked, known.due = 0, asked, time.Now().Add(s.refresh)
 	} else {
 		known.retry = min(max(2*known.retry, firstRetry), lastRetry)
 		known.due = time.Now().Add(known.retry)

@@ -11,8 +11,8 @@ import (
 
 const undeclaredKey = "edgebox/undeclared"
 
-// undeclared are the points that have reported while Redis was there and had no type for them. Of any other
-// point that the last answer lacks, nobody knows the type while Redis is away. All routes share the set,
+// undeclared are the points for which Redis had no type when they had first reported. Of any other
+// point that the last answer lacks, nobody knows the type until Redis is asked again. All routes share the set,
 // which is for the goroutine that decodes.
 type undeclared struct {
 	store   format.Store
