@@ -124,10 +124,10 @@ func makeFixture(t *testing.T, fixture string) {
 	}
 }
 
-// fixtureConfig has the agent itself be the broker.
+// fixtureConfig has the agent itself be the broker. No node answers, so the stored birth is to apply at once.
 func fixtureConfig(broker, late string) string {
 	return fmt.Sprintf(`inputs: {site: {type: broker, listen: %q}}
-routes: [%s, {topic: "spBv1.0/#", format: sparkplug}]
+routes: [%s, {topic: "spBv1.0/#", format: sparkplug, rebirth: false}]
 sinks: {early: {type: file, dir: early}, late: %s}
 `, broker, fixtureRoute, late)
 }

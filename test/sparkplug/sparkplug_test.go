@@ -128,7 +128,7 @@ func TestALateAgentAsksForARebirthAndItsAliasesSurviveAKill(t *testing.T) {
 	a.Start(t)
 	a.WaitInputsUp(t)
 	a.Run(t, "dlq", "replay")
-	node.Do(3) // Only the stored birth can name it: the next comes in answer to it.
+	node.Do(3) // It is held until the birth that comes in answer to it.
 	node.Await("born")
 	awaitFields(t, a, flows(1, 2, 3))
 	if status := a.Status(t); status.Messages.DeadLetters != 1 || status.DeadLetters.Waiting != 0 || status.Inputs["in"].Events["rebirths_requested"] == 0 {

@@ -2,11 +2,13 @@ package sparkplug
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/sparkplug/spb"
+	"github.com/edgespool/edgespool/agent/record"
 )
 
 // A doubt is how much speaks for a birth that was missed, which may have given aliases other meanings.
@@ -14,8 +16,8 @@ type doubt uint8
 
 const (
 	trusted doubt = iota
-	// suspect has a harmless explanation too, such as a long gap. So if the node does not answer the
-	// request for a rebirth, its data is recorded again.
+	// suspect has a harmless explanation too, such as a plain gap. So the node's data is held for the answer
+	// to the request for a rebirth, and if none comes, the old birth applies again.
 	suspect
 	void
 )
@@ -23,7 +25,7 @@ const (
 const (
 	// shortGap is the most lost messages for which a seq that falls counts as having wrapped.
 	shortGap = 32
-	// excusedFor is how long a fall of seq means nothing after one that a birth has shown to be harmless.
+	// excusedFor is how long a jump of seq means nothing after a fall that a birth has shown to be harmless.
 	// Some nodes count for each device apart.
 	excusedFor = int64(5 * time.Minute)
 	// stragglerMillis is how far a message that was overtaken or repeated may be behind the newest.
@@ -33,9 +35,42 @@ const (
 // doubts reports whether a table is from before the sign of a missed birth.
 func (n *node) doubts(t *table) bool { return n.doubt != trusted && t.since < n.since }
 
-// names reports whether the aliases of a table hold for a message.
-func (n *node) names(t *table, m *format.Message) bool {
-	return !n.doubts(t) || n.doubt == suspect && !m.Replay && m.Received-n.since >= answerWithin
+// names reports whether the aliases of a table hold for a message. now is the node's latest receive time.
+func (n *node) names(t *table, m *format.Message, now int64) bool {
+	switch {
+	case !n.doubts(t):
+		// The change may have come after the message as well as before. That is for the operator to judge.
+		return !m.Held || !t.changed
+	case n.doubt == void:
+		return false
+	case m.Replay:
+		return m.Received <= n.since || m.Received-n.since >= answerWithin
+	}
+	return !n.awaits(t, now)
+}
+
+// awaits reports whether a birth may yet settle the suspicion on a table, present or former. now is a receive time.
+func (n *node) awaits(t *table, now int64) bool {
+	suspected := t.doubt == suspect || n.doubt == suspect && n.doubts(t)
+	return suspected && now-n.since < answerWithin && time.Since(n.suspected) < time.Duration(answerWithin)
+}
+
+// holds reports whether the messages of a sender must wait for a birth.
+func (ns *nodes) holds(a *address) bool {
+	n := ns.byName[string(a.nodeName)]
+	if n == nil {
+		return false
+	}
+	t := cmp.Or(n.tables[string(a.name)], n.former[string(a.name)])
+	return t != nil && n.awaits(t, ns.newest(a))
+}
+
+// newest returns when a sender's node was last heard in this run, or 0.
+func (ns *nodes) newest(a *address) int64 {
+	if l, ok := record.GetBytes(&ns.links, a.nodeName); ok {
+		return l.newest
+	}
+	return 0
 }
 
 // distrust puts all of a node's present tables in doubt, for the messages after since.
@@ -49,6 +84,7 @@ func (ns *nodes) distrust(n *node, level doubt, since int64) {
 	}
 	ns.release(n.former)
 	ns.setSession(n, next)
+	n.suspected = time.Now()
 }
 
 // distrustAfterDamage voids the stored tables once for each damage, which may have undone a later birth.
@@ -63,13 +99,15 @@ func (ns *nodes) distrustAfterDamage(found time.Time) {
 	ns.store.Store(damageKey, mark)
 }
 
-// weigh looks in a message that has been read and counted for signs that a birth was missed.
-func (d *decoder) weigh(n *node, l *link, p payload, now int64) (found bool) {
-	level := trusted
+// weigh looks in a message that has been read and counted for signs that a birth was missed. broken says that
+// messages before it may have been lost, and that the node can be asked.
+func (d *decoder) weigh(n *node, l *link, p payload, now int64, broken bool) (found bool) {
+	level, falls := trusted, p.hasSeq && l.fallsAt(p)
+	l.fell = l.fell || falls
 	switch {
 	case n.dead:
 		level = void
-	case l.adrift == 0 || !p.hasSeq:
+	case l.adrift == 0 || !p.hasSeq && !broken:
 		// No message has been missed since the birth, or nothing tells.
 	case d.reader.doubt == void:
 		level = void
@@ -77,10 +115,11 @@ func (d *decoder) weigh(n *node, l *link, p payload, now int64) (found bool) {
 		// Nothing would settle a suspicion, or there is one already.
 	case d.reader.doubt == suspect:
 		level = suspect
-	case !l.fallsAt(p):
 	case l.excused != 0 && now-l.excused < excusedFor:
-		l.excused = now
-	default:
+		if falls {
+			l.excused = now
+		}
+	case falls || broken:
 		level = suspect
 	}
 	if level != trusted {

@@ -1,9 +1,12 @@
 package sparkplug
 
 import (
+	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/sparkplug/spb"
 )
 
@@ -55,9 +58,9 @@ func TestASignOfAMissedBirthMakesLettersThatOnlyTheAnswerNames(t *testing.T) {
 				}
 				s.send("NBIRTH/n", message(0, bdSeq(session)))
 				s.send("DBIRTH/n/d", message(1, declaring(answer, 1), declaring("named", 2)))
+				s.expect(s.send("DDATA/n/d", message(2, value)), map[string]any{answer: int64(-5)})
 				s.restart()
 				s.expect(s.replay(letter), map[string]any{answer: int64(-5)})
-				s.expect(s.send("DDATA/n/d", message(2, value)), map[string]any{answer: int64(-5)})
 			})
 		}
 	}
@@ -81,8 +84,6 @@ func TestWhatIsNoSignOfABirthCostsNoData(t *testing.T) {
 		return message(seq, aliased(1, 5)).Number(spb.PayloadTimestamp, timestamp)
 	}
 	for name, messages := range map[string][]spb.Message{
-		"a short gap across the wrap":         {at(250, 6000), at(3, 7000)},
-		"a message that was overtaken":        {at(102, 7000), at(101, 6000), at(103, 8000)},
 		"a seq that stands still":             {at(100, 6000), at(100, 7000)},
 		"another datatype in an unbroken run": {message(101, aliased(1, 5).Number(spb.MetricDatatype, uint64(spb.Int32)))},
 	} {
@@ -95,6 +96,58 @@ func TestWhatIsNoSignOfABirthCostsNoData(t *testing.T) {
 	}
 }
 
+func TestDataAfterABreakIsHeldUntilABirthConfirmsItsAliases(t *testing.T) {
+	for cause, before := range map[string]func(*site) (seq uint64){
+		"a gap":     func(*site) uint64 { return 150 },
+		"a restart": func(s *site) uint64 { s.restart(); return 101 },
+	} {
+		for answer, tc := range map[string]struct {
+			dies    bool
+			session uint64
+			name    string
+		}{
+			"the same birth":                    {false, 4, "old"},
+			"a death and then the same aliases": {true, 5, "old"},
+			"other aliases":                     {false, 4, "new"},
+			"other aliases in another session":  {false, 5, "new"},
+			"a death and then other aliases":    {true, 5, "new"},
+		} {
+			t.Run(cause+", "+answer, func(t *testing.T) {
+				s := settled(t)
+				first := s.send("DDATA/n/d", message(before(s), aliased(1, 5)))
+				second := s.send("DDATA/n/d", message(200, aliased(1, 6)))
+				if tc.dies {
+					s.send("NDEATH/n", members(bdSeq(4)))
+				}
+				s.expectError(s.retry(first), format.ErrHeld.Error())
+				s.send("NBIRTH/n", message(0, bdSeq(tc.session)))
+				s.expectError(s.retry(first), format.ErrHeld.Error())
+				s.send("DBIRTH/n/d", message(1, declaring(tc.name, 1), declaring("named", 2)))
+				for i, letter := range []decoded{first, second} {
+					if d := s.retry(letter); tc.name == "old" {
+						s.expect(d, map[string]any{"old": int64(5 + i)})
+					} else if s.expectError(d, unknownAlias); errors.Is(d.Err, format.ErrHeld) {
+						t.Errorf("still held: %v", d.Err)
+					}
+				}
+				s.expect(s.send("DDATA/n/d", message(2, aliased(1, 7))), map[string]any{tc.name: int64(7)})
+			})
+		}
+	}
+}
+
+func TestTheDataOfANodeThatFallsSilentIsHeldForAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := settled(t)
+		letter := s.send("DDATA/n/d", message(150, aliased(1, 5)))
+		s.restart()
+		time.Sleep(time.Minute - time.Second)
+		s.expectError(s.retry(letter), format.ErrHeld.Error())
+		time.Sleep(time.Second)
+		s.expect(s.retry(letter), map[string]any{"old": int64(5)})
+	})
+}
+
 func TestASuspicionThatIsNotBorneOutEnds(t *testing.T) {
 	want := map[string]any{"old": int64(5)}
 	data := func(s *site, seq uint64) decoded { return s.send("DDATA/n/d", message(seq, aliased(1, 5))) }
@@ -103,7 +156,7 @@ func TestASuspicionThatIsNotBorneOutEnds(t *testing.T) {
 	letter := data(deaf, 2)
 	deaf.wait(time.Minute)
 	deaf.expect(data(deaf, 3), want)
-	deaf.expectError(deaf.replay(letter), unknownAlias)
+	deaf.expect(deaf.retry(letter), want)
 
 	unasked := settled(t, func(o *Options) { o.Rebirth = false })
 	unasked.expect(data(unasked, 2), want)

@@ -27,6 +27,8 @@ type link struct {
 	// timestamp is the last payload's. excused is when seq last fell harmlessly.
 	timestamp uint64
 	excused   int64
+	// fell says that seq has gone back since the last birth.
+	fell bool
 	// doubtful says that a birth is wanted.
 	doubtful bool
 }
@@ -59,7 +61,8 @@ func (d *decoder) follow(m *format.Message, p payload, whole bool) (doubted bool
 		n = d.beginSession(n, l, m.Received, origin)
 	} else {
 		l.count(p, m.Received, origin)
-		doubted = n != nil && d.weigh(n, l, p, m.Received)
+		jumps := l.counted && p.hasSeq && uint8(p.seq) != l.next && uint8(p.seq) != l.next-1
+		doubted = n != nil && d.weigh(n, l, p, m.Received, (jumps || !seen) && m.Origin != nil)
 		l.doubtful = l.doubtful || doubted || d.reader.unknown > 0 || d.reader.guessed > 0 && d.reader.table == nil && a.verb == data
 	}
 	l.next, l.counted, l.timestamp = uint8(p.seq)+1, p.hasSeq, p.timestamp
@@ -112,7 +115,7 @@ func (d *decoder) beginSession(n *node, l *link, now int64, origin format.Origin
 	} else if (!alive || n.doubt != trusted) && answer && l.adrift != 0 {
 		next.since = l.adrift - 1
 	}
-	if continues && n.doubt == suspect {
+	if continues && n.doubt == suspect && l.fell {
 		l.excused = now
 	}
 	if alive && next.bdSeq != n.bdSeq {
@@ -120,7 +123,7 @@ func (d *decoder) beginSession(n *node, l *link, now int64, origin format.Origin
 	}
 	d.nodes.withdraw(n, continues)
 	d.nodes.setSession(n, next)
-	l.adrift, l.doubtful = 0, false
+	l.adrift, l.doubtful, l.fell = 0, false, false
 	return n
 }
 

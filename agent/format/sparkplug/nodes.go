@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/record"
@@ -38,8 +39,10 @@ type node struct {
 	name  string
 	place *list.Element
 	session
-	// tables are by the name of the node or device. former are those that a rebirth in the same session has
-	// withdrawn, until they are declared again.
+	// suspected is when the doubt arose, or when this run began.
+	suspected time.Time
+	// tables are by the name of the node or device. former are those that a birth has withdrawn, if they were of
+	// its session or suspect, until they are declared again.
 	tables, former map[string]*table
 }
 
@@ -81,7 +84,7 @@ func (t *table) size(name string) int { return len(name) + len(t.declarations) +
 func (ns *nodes) add(name string) *node {
 	n := ns.byName[name]
 	if n == nil {
-		n = &node{name: name, tables: map[string]*table{}}
+		n = &node{name: name, suspected: time.Now(), tables: map[string]*table{}}
 		n.place, ns.byName[name] = ns.heard.PushBack(n), n
 		ns.used += len(name) + overhead
 	}
@@ -96,10 +99,14 @@ func (ns *nodes) table(a *address, m *format.Message) (t *table, names bool) {
 		return nil, false
 	}
 	t = n.tables[string(a.name)]
-	if t == nil || m.Replay && m.Received <= t.since {
+	if t == nil || (m.Replay || m.Held) && m.Received <= t.since {
 		return nil, false
 	}
-	return t, n.names(t, m)
+	now := m.Received
+	if m.Held {
+		now = ns.newest(a)
+	}
+	return t, n.names(t, m, now)
 }
 
 func (ns *nodes) setSession(n *node, s session) {
@@ -111,16 +118,19 @@ func (ns *nodes) setSession(n *node, s session) {
 	ns.store.Store(sessionPrefix+n.name, append(binary.AppendUvarint(binary.AppendVarint(nil, s.since), s.bdSeq.number), flags))
 }
 
-// withdraw takes all of a node's tables out of use. If keep is set, they become its former ones.
-func (ns *nodes) withdraw(n *node, keep bool) {
+// withdraw takes all of a node's tables out of use. If its session continues, they all become its former ones.
+func (ns *nodes) withdraw(n *node, continues bool) {
 	for name, t := range n.tables {
 		ns.store.Store(tablePrefix+name, nil)
-		t.doubted = n.doubts(t)
+		if n.doubts(t) {
+			t.doubt = n.doubt
+		}
+		if !continues && t.doubt != suspect {
+			ns.take(n.tables, name)
+		}
 	}
 	ns.release(n.former)
-	if n.tables, n.former = map[string]*table{}, n.tables; !keep {
-		ns.release(n.former)
-	}
+	n.tables, n.former = map[string]*table{}, n.tables
 }
 
 func (ns *nodes) release(tables map[string]*table) {
@@ -153,8 +163,10 @@ func (ns *nodes) undeclare(n *node, name string) *table {
 func (ns *nodes) declare(n *node, name string, declarations []byte, unbroken, now int64) (forgotten int) {
 	t := &table{since: max(n.since, unbroken), declarations: bytes.Clone(declarations)}
 	switch earlier := ns.undeclare(n, name); {
-	case earlier == nil || n.doubts(earlier):
-	case earlier.doubted && !bytes.Equal(t.declarations, earlier.declarations):
+	case earlier == nil:
+	case (n.doubts(earlier) || earlier.doubt != trusted) && !bytes.Equal(t.declarations, earlier.declarations):
+		t.changed = t.contradicts(earlier)
+	case n.doubts(earlier):
 	case t.contradicts(earlier):
 		t.since = max(n.since, now)
 	default:
@@ -182,6 +194,7 @@ func (ns *nodes) declare(n *node, name string, declarations []byte, unbroken, no
 
 func (ns *nodes) forget(n *node) {
 	ns.withdraw(n, false)
+	ns.release(n.former)
 	ns.store.Store(sessionPrefix+n.name, nil)
 	ns.heard.Remove(n.place)
 	delete(ns.byName, n.name)

@@ -1,6 +1,7 @@
 package sparkplug
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/format/sparkplug/spb"
 )
 
@@ -24,9 +26,10 @@ func TestAliasesSurviveARestartWhichAsksForOneRebirth(t *testing.T) {
 		t.Fatalf("a healthy node was sent %v", s.published)
 	}
 	s.restart()
-	s.expect(s.send("NDATA/n", message(7, aliased(0, -2))), map[string]any{"a": int64(-2)})
-	s.wait(time.Hour)
+	held := s.send("NDATA/n", message(7, aliased(0, -2)))
+	s.wait(time.Minute) // The node does not answer.
 	s.expect(s.send("DDATA/n/d", message(8, aliased(0, -3))), map[string]any{"b": int64(-3)})
+	s.expect(s.retry(held), map[string]any{"a": int64(-2)})
 	if !slices.Equal(s.published, []string{"spBv1.0/g/NCMD/n"}) {
 		t.Errorf("published %v", s.published)
 	}
@@ -62,13 +65,15 @@ func TestAGapIsCountedAndItsDataKept(t *testing.T) {
 	if len(s.counts) > 0 {
 		t.Fatalf("an unbroken sequence gave %v", s.counts)
 	}
-	s.expect(s.send("NDATA/n", message(103, aliased(1, 5))), map[string]any{"a": int64(5)})
+	held := s.send("NDATA/n", message(103, aliased(1, 5)))
 	s.send("NDATA/n", message(109))
 	s.wait(30 * time.Second)
 	s.send("NDATA/n", message(110)) // The second gap's request was only put off.
 	if want := map[string]int{"sequence_gaps": 2, "rebirths_requested": 2}; !maps.Equal(s.counts, want) {
 		t.Errorf("counted %v", s.counts)
 	}
+	s.send("NBIRTH/n", message(0, declaring("a", 1)))
+	s.expect(s.retry(held), map[string]any{"a": int64(5)})
 }
 
 func TestKnownMetricsAreKeptBesideUnknownOnes(t *testing.T) {
@@ -181,9 +186,15 @@ func TestNoValueEverGetsTheNameOfAnotherSession(t *testing.T) {
 			"restart": func(*rapid.T) { s.restart() },
 			"": func(*rapid.T) {
 				for letter, name := range letters {
-					if d := s.replay(*letter); d.Err == nil {
-						s.expect(d, map[string]any{name: int64(1)})
-						recovered++
+					again := []decoded{s.replay(*letter)}
+					if errors.Is(letter.Err, format.ErrHeld) {
+						again = append(again, s.retry(*letter))
+					}
+					for _, d := range again {
+						if d.Err == nil {
+							s.expect(d, map[string]any{name: int64(1)})
+							recovered++
+						}
 					}
 				}
 			},
@@ -224,6 +235,7 @@ func TestBirthsStayWithinTheirRoomAndTheLongestSilentGoFirst(t *testing.T) {
 		if i%100 == 0 {
 			s.restart()
 			s.send("NDATA/busy", message(i+1))
+			s.wait(time.Minute)
 		}
 	}
 	size := 0

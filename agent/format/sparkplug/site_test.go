@@ -2,6 +2,7 @@ package sparkplug
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -85,6 +86,17 @@ func (s *site) replay(d decoded) decoded {
 	d = other.decode(d.message)
 	if !maps.EqualFunc(other.stored, s.stored, bytes.Equal) {
 		s.t.Fatalf("a replay changed the state")
+	}
+	return d
+}
+
+// retry is the intake's next look at a held message.
+func (s *site) retry(d decoded) decoded {
+	s.t.Helper()
+	ready := s.router.Ready("in", d.message.Topic)
+	d.message.Held, d.message.Origin = true, nil
+	if d = s.decode(d.message); ready && errors.Is(d.Err, format.ErrHeld) {
+		s.t.Fatalf("the topic is ready, but: %v", d.Err)
 	}
 	return d
 }

@@ -74,6 +74,11 @@ func (*decoder) Made(series record.Series) bool {
 	return grouped && ok
 }
 
+// Ready implements format.Holder.
+func (d *decoder) Ready(topic string) bool {
+	return d.address.parse(topic) != nil || !d.nodes.holds(&d.address)
+}
+
 func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 	a := &d.address
 	if err := a.parse(m.Topic); err != nil || a.verb == state {
@@ -90,7 +95,7 @@ func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 	if err == nil {
 		err = r.readMetrics(p.fields, nil, p.timestamp, 0, false)
 	}
-	if !m.Replay {
+	if !m.Replay && !m.Held {
 		if doubted := d.follow(m, p, err == nil); doubted && err == nil && a.verb == data {
 			r.begin(t, false, false)
 			err = r.readMetrics(p.fields, nil, p.timestamp, 0, false)
@@ -101,6 +106,9 @@ func (d *decoder) Decode(m *format.Message, b *format.Builder) error {
 	}
 	if r.unknown > 0 {
 		cause := fmt.Errorf("an alias is not known from a birth of the same session: %d metrics of %q, the first with %s", r.unknown, a.name, r.firstUnknown())
+		if (m.Origin != nil || m.Held) && d.nodes.holds(a) {
+			return fmt.Errorf("%w: %w", format.ErrHeld, cause)
+		}
 		if r.unknown == r.count {
 			return cause
 		}

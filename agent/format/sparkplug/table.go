@@ -14,8 +14,10 @@ import (
 type table struct {
 	// since is a receive time: the table holds for every message after it.
 	since int64
-	// doubted says that it was in doubt when a rebirth withdrew it.
-	doubted bool
+	// doubt is what it was in when a rebirth withdrew it.
+	doubt doubt
+	// changed says that it contradicts the one that was in doubt before it.
+	changed bool
 	// declarations are in the stored form. The indexes are made when a message first needs them.
 	declarations []byte
 	aliases      *[2]aliasIndex // Of top-level metrics, and of members.

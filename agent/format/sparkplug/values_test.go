@@ -94,6 +94,8 @@ func TestANumberIsTheSameWhereverItTravels(t *testing.T) {
 			nested(named("t", spb.Template).Number(spb.MetricAlias, math.MaxUint64), named("m", n.datatype).Number(spb.MetricAlias, 1)),
 		)), want)
 		s.restart()
+		s.send("NDATA/n", message(0))
+		s.wait(time.Minute) // No birth comes, so the stored one applies.
 		s.expect(s.send("NDATA/n", message(1,
 			with(alias(1)).Data(99, []byte("a field of the future")), with(untyped("named")),
 			holding(alias(2), spb.BytesValue, bytes.Repeat(n.packed, 2)), holding(alias(3), spb.DataSetValue, set),
