@@ -47,11 +47,23 @@ type Broker struct {
 	config *tls.Config
 }
 
-// ParseBroker checks the keys url, username, password and tls, and reads their files. Its errors are Faults.
-func ParseBroker(address Secret, username string, password Secret, certificates TLS) (Broker, error) {
-	b, err := parseBrokerURL(string(address))
+// BrokerOptions are the keys of every connector that is a client of an MQTT broker.
+type BrokerOptions struct {
+	URL      Secret `yaml:"url" required:"true" help:"The broker, such as tcp://127.0.0.1:1883. Also mqtts://, ws:// and wss://."`
+	Protocol string `yaml:"protocol" enum:"auto,5,3.1.1" help:"MQTT version; auto is 5 unless the broker lacks it."`
+	Username string `yaml:"username" help:"Name to log in with."`
+	Password Secret `yaml:"password" help:"Password to log in with."`
+	TLS      TLS    `yaml:"tls" help:"Certificates for an mqtts:// or wss:// URL."`
+}
+
+// DefaultBrokerOptions lack only the URL.
+func DefaultBrokerOptions() BrokerOptions { return BrokerOptions{Protocol: "auto"} }
+
+// Parse checks the keys and reads their files. Its errors are Faults.
+func (o BrokerOptions) Parse() (Broker, error) {
+	b, err := parseBrokerURL(string(o.URL))
 	if err != nil {
-		return Broker{Username: username, Password: string(password)}, &Fault{Key: "url", Err: err}
+		return Broker{Username: o.Username, Password: string(o.Password)}, &Fault{Key: "url", Err: err}
 	}
 	var faults []error
 	check := func(ok bool, key, problem string) {
@@ -60,13 +72,14 @@ func ParseBroker(address Secret, username string, password Secret, certificates 
 		}
 	}
 	inURL, _ := b.url.User.Password()
-	check(b.url.User.Username() == "" || username == "", "username", "is also in the url; give it once")
-	check(inURL == "" || password == "", "password", "is also in the url; give it once")
-	b.Username, b.Password = cmp.Or(username, b.url.User.Username()), cmp.Or(string(password), inURL)
-	check(b.tls || certificates == TLS{}, "tls", "has no effect on this url; start it with mqtts:// or wss://")
+	check(b.url.User.Username() == "" || o.Username == "", "username", "is also in the url; give it once")
+	check(inURL == "" || o.Password == "", "password", "is also in the url; give it once")
+	b.Username, b.Password = cmp.Or(o.Username, b.url.User.Username()), cmp.Or(string(o.Password), inURL)
+	check(b.tls || o.TLS == TLS{}, "tls", "has no effect on this url; start it with mqtts:// or wss://")
 	check(IsMQTTText(b.Username), "username", MQTTTextRule)
 	check(len(b.Password) <= math.MaxUint16, "password", "must be at most 65,535 bytes")
-	if b.config, err = certificates.Client(); err == nil && b.config.ServerName == "" {
+	check(b.Password == "" || b.Username != "" || o.Protocol == "5", "password", "needs a username, unless protocol is 5")
+	if b.config, err = o.TLS.Client(); err == nil && b.config.ServerName == "" {
 		b.config.ServerName = b.url.Hostname()
 	}
 	return b, errors.Join(append(faults, err)...)

@@ -50,7 +50,7 @@ type recordID struct {
 
 // Open implements sink.Options.
 func (o *Options) Open(env sink.Env) (sink.Sink, error) {
-	broker, err := option.ParseBroker(o.URL, o.Username, o.Password, o.TLS)
+	broker, err := o.Parse()
 	topics, topicFaults := o.topics()
 	if err = errors.Join(err, topicFaults); err != nil {
 		return nil, err

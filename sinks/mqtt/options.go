@@ -10,30 +10,26 @@ import (
 
 // Options are the keys of an mqtt sink.
 type Options struct {
-	URL        option.Secret   `yaml:"url" required:"true" help:"The broker, such as tcp://127.0.0.1:1883. Also mqtts://, ws:// and wss://."`
-	Protocol   string          `yaml:"protocol" enum:"auto,5,3.1.1" help:"MQTT version; auto is 5 unless the broker lacks it."`
-	Username   string          `yaml:"username" help:"Name to log in with."`
-	Password   option.Secret   `yaml:"password" help:"Password to log in with."`
-	TLS        option.TLS      `yaml:"tls" help:"Certificates for an mqtts:// or wss:// URL."`
-	ClientID   string          `yaml:"client_id" help:"Our name at the broker; by default a random one."`
-	Topic      string          `yaml:"topic" help:"The topic of a data record, in which {measurement} and {TAG} are filled in."`
-	AlarmTopic string          `yaml:"alarm_topic" help:"The topic of an alarm or alert."`
-	PointTopic string          `yaml:"point_topic" help:"The topic of an EdgeBox alarm point."`
-	Retain     bool            `yaml:"retain" help:"Whether the broker keeps each topic's last message for new subscribers."`
-	Timeout    option.Duration `yaml:"timeout" help:"How long the broker may take to answer."`
+	option.BrokerOptions `yaml:",inline"`
+	ClientID             string          `yaml:"client_id" help:"Our name at the broker; by default a random one."`
+	Topic                string          `yaml:"topic" help:"The topic of a data record, in which {measurement} and {TAG} are filled in."`
+	AlarmTopic           string          `yaml:"alarm_topic" help:"The topic of an alarm or alert."`
+	PointTopic           string          `yaml:"point_topic" help:"The topic of an EdgeBox alarm point."`
+	Retain               bool            `yaml:"retain" help:"Whether the broker keeps each topic's last message for new subscribers."`
+	Timeout              option.Duration `yaml:"timeout" help:"How long the broker may take to answer."`
 }
 
 // NewOptions returns the defaults.
 func NewOptions() sink.Options {
 	return &Options{
-		Protocol: "auto", Timeout: option.Duration(30 * time.Second),
+		BrokerOptions: option.DefaultBrokerOptions(), Timeout: option.Duration(30 * time.Second),
 		Topic: "edgespool/data/{measurement}", AlarmTopic: "edgespool/alarm/{alarm_name}", PointTopic: "alarm/{site}.{gateway}",
 	}
 }
 
 // Validate implements sink.Options.
 func (o *Options) Validate() error {
-	broker, err := option.ParseBroker(o.URL, o.Username, o.Password, o.TLS)
+	_, err := o.Parse()
 	_, topicFaults := o.topics()
 	faults := []error{err, topicFaults}
 	check := func(ok bool, key, problem string) {
@@ -42,7 +38,6 @@ func (o *Options) Validate() error {
 		}
 	}
 	check(option.IsMQTTText(o.ClientID), "client_id", option.MQTTTextRule)
-	check(broker.Password == "" || broker.Username != "" || o.Protocol == "5", "password", "needs a username, unless protocol is 5")
 	check(o.Timeout > 0, "timeout", "must be above zero, such as 30s")
 	return errors.Join(faults...)
 }
