@@ -1,70 +1,128 @@
 package script
 
 import (
-	"fmt"
-	"strings"
+	"math/big"
 	"sync"
 
 	"github.com/dlclark/regexp2/v2"
 	"github.com/dop251/goja"
 )
 
-const (
-	// maxItems bounds an array that a built-in function walks or makes, at 16 bytes an item.
-	maxItems = MaxMemory / 16
-	// maxParseDepth keeps JSON.parse, which recurses, from overflowing Go's stack and so ending the process.
-	maxParseDepth = 256
-	// maxParseValues keeps what JSON.parse makes near MaxMemory; an object takes some 250 bytes.
-	maxParseValues = MaxMemory / 128
-)
-
 // A match that is given up counts as no match, so that must happen only after the call has been stopped.
 var limitBacktracking = sync.OnceFunc(func() { regexp2.DefaultMatchTimeout = 5 * MaxTimeout })
 
-// guardBuiltIns checks the sizes given to the built-in functions that could take any time or memory in
-// one step, as they would with a length read from a garbled payload.
+var iterators = sync.OnceValue(func() *goja.Program {
+	return goja.MustCompile("", `[[].values(), ""[Symbol.iterator](), "".matchAll(/x/g)]`, true)
+})
+
+// guardBuiltIns covers the built-in functions that could take any time or memory in one step, as they would
+// with a length read from a garbled payload. The engine cannot be interrupted inside them, so each either has
+// its result's size checked first, or passes a guard for every item.
 func (m *machine) guardBuiltIns() {
 	limitBacktracking()
 	// With eval, a payload would be code.
 	_ = m.vm.GlobalObject().Delete("eval")
+	m.guardJSON()
+	m.guardStrings()
+	m.guardArrays()
+	m.guardBigInts()
+	for _, name := range []string{"keys", "values", "entries", "assign", "getOwnPropertyNames"} {
+		m.guard(m.global("Object"), name, func(call goja.FunctionCall) {
+			for _, v := range call.Arguments {
+				m.checkKeys(v)
+			}
+		})
+	}
+	// These feed a spread, Array.from, new Set and the like.
+	m.vm.ForOf(must(m.vm.RunProgram(iterators())), func(iterator goja.Value) bool {
+		m.guard(iterator.ToObject(m.vm).Prototype(), "next", func(goja.FunctionCall) {})
+		return true
+	})
+}
 
-	m.guard(m.global("JSON"), "parse", func(call goja.FunctionCall) { m.checkJSON(call.Argument(0).String()) })
+func (m *machine) prototype(name string) *goja.Object {
+	return m.global(name).Get("prototype").ToObject(m.vm)
+}
 
-	text := m.global("String").Get("prototype").ToObject(m.vm)
+func (m *machine) guardJSON() {
+	json := m.global("JSON")
+	m.guard(json, "parse", func(call goja.FunctionCall) { m.checkJSON(call.Argument(0).String()) })
+
+	stringify, _ := goja.AssertFunction(json.Get("stringify"))
+	_ = json.Set("stringify", func(call goja.FunctionCall) goja.Value {
+		replace, replaces := goja.AssertFunction(call.Argument(1))
+		watched := must(stringify(call.This, call.Argument(0), m.vm.ToValue(func(member goja.FunctionCall) goja.Value {
+			m.checkStopped()
+			v := member.Argument(1)
+			if replaces {
+				v = must(replace(member.This, member.Arguments...))
+			}
+			if o, ok := v.(*goja.Object); ok {
+				m.checkKeys(o)
+			}
+			return v
+		}), call.Argument(2)))
+		if _, listsKeys := call.Argument(1).(*goja.Object); listsKeys && !replaces {
+			return must(stringify(call.This, call.Arguments...))
+		}
+		return watched
+	})
+}
+
+func (m *machine) guardStrings() {
+	text := m.prototype("String")
 	m.guard(text, "repeat", func(call goja.FunctionCall) {
 		m.checkSize(float64(m.lengthOf(call.This))*call.Argument(0).ToFloat(), MaxMemory/2)
 	})
 	for _, name := range []string{"padStart", "padEnd"} {
 		m.guard(text, name, func(call goja.FunctionCall) { m.checkSize(call.Argument(0).ToFloat(), MaxMemory/2) })
 	}
-	m.guard(text, "split", func(call goja.FunctionCall) {
-		pieces := m.lengthOf(call.This)
-		if separator, ok := call.Argument(0).(goja.String); ok && separator.Length() > 0 && pieces > maxItems/2 {
-			pieces = int64(strings.Count(call.This.String(), separator.String()))
-		}
-		m.checkSize(float64(pieces), maxItems/2)
-	})
+	m.guard(text, "concat", func(call goja.FunctionCall) { m.checkSize(m.concatenated(call), MaxMemory/2) })
+	m.guard(text, "split", func(call goja.FunctionCall) { m.checkMatches(call, true, 0) })
+	m.guard(text, "match", func(call goja.FunctionCall) { m.checkMatches(call, false, 0) })
+	m.guard(text, "replace", func(call goja.FunctionCall) { m.checkReplace(call, false) })
+	m.guard(text, "replaceAll", func(call goja.FunctionCall) { m.checkReplace(call, true) })
+	for _, name := range []string{"encodeURI", "encodeURIComponent", "escape"} {
+		m.guard(m.vm.GlobalObject(), name, func(call goja.FunctionCall) {
+			m.checkSize(float64(m.lengthOf(call.Argument(0))*int64(len("%E2%82%AC"))), MaxMemory)
+		})
+	}
+}
 
-	// An array gets any length for free, from new Array(n) or a[n] = 0. To walk it is what costs.
-	array := m.global("Array")
-	m.guard(array, "from", func(call goja.FunctionCall) { m.checkSize(float64(m.lengthOf(call.Argument(0))), maxItems) })
-	m.guard(m.global("Function").Get("prototype").ToObject(m.vm), "apply", func(call goja.FunctionCall) {
+func (m *machine) guardBigInts() {
+	for _, name := range []string{"asIntN", "asUintN"} {
+		m.guard(m.global("BigInt"), name, func(call goja.FunctionCall) { m.checkBits(call.Argument(0).ToFloat()) })
+	}
+	_ = m.vm.Set(checkOperand, func(call goja.FunctionCall) goja.Value {
+		if operand := call.Argument(0); goja.IsBigInt(operand) {
+			bits, _ := operand.Export().(*big.Int).Float64()
+			m.checkBits(bits)
+		}
+		return call.Argument(0)
+	})
+}
+
+// An array gets any length for free, from new Array(n) or a[n] = 0. To walk it is what costs.
+func (m *machine) guardArrays() {
+	m.guard(m.global("Array"), "from", func(call goja.FunctionCall) { m.checkSize(float64(m.lengthOf(call.Argument(0))), maxItems) })
+	m.guard(m.prototype("Function"), "apply", func(call goja.FunctionCall) {
 		m.checkSize(float64(m.lengthOf(call.Argument(1))), maxItems)
 	})
-	methods := array.Get("prototype").ToObject(m.vm)
+	methods := m.prototype("Array")
 	for _, name := range methods.GetOwnPropertyNames() {
 		switch name {
 		case "constructor", "length", "push", "pop", "at", "values", "keys", "entries", "toString":
-		case "join":
-			m.guard(methods, name, func(call goja.FunctionCall) {
-				items := float64(m.lengthOf(call.This))
-				m.checkSize(16*items+items*float64(m.lengthOf(call.Argument(0))), MaxMemory)
-			})
+		case "join", "toLocaleString":
+			m.guard(methods, name, m.checkJoin)
+		case "flat":
+			m.guard(methods, name, m.checkFlat)
+		case "concat":
+			m.guard(methods, name, func(call goja.FunctionCall) { m.checkSize(m.concatenated(call), maxItems) })
 		default:
 			m.guard(methods, name, func(call goja.FunctionCall) { m.checkSize(float64(m.lengthOf(call.This)), maxItems) })
 		}
 	}
-
+	m.guard(m.prototype("Uint8Array").Prototype(), "join", m.checkJoin)
 	for name, width := range map[string]float64{
 		"ArrayBuffer": 1, "Int8Array": 1, "Uint8Array": 1, "Uint8ClampedArray": 1, "Int16Array": 2, "Uint16Array": 2,
 		"Int32Array": 4, "Uint32Array": 4, "Float32Array": 4, "Float64Array": 8, "BigInt64Array": 8, "BigUint64Array": 8,
@@ -76,9 +134,20 @@ func (m *machine) guardBuiltIns() {
 func (m *machine) guard(owner *goja.Object, name string, check func(goja.FunctionCall)) {
 	builtIn := owner.Get(name).Export().(func(goja.FunctionCall) goja.Value)
 	_ = owner.Set(name, func(call goja.FunctionCall) goja.Value {
+		m.depth++
+		defer func() { m.depth-- }()
+		m.checkDepth(m.depth)
+		m.checkStopped()
 		check(call)
 		return builtIn(call)
 	})
+}
+
+// checkStopped is the engine's own check for an interrupt, which it makes only between two instructions.
+func (m *machine) checkStopped() {
+	if cause := m.stopped.Load(); cause != nil {
+		m.fail(*cause)
+	}
 }
 
 func (m *machine) guardBuffer(name string, width float64) {
@@ -106,46 +175,4 @@ func (m *machine) guardBuffer(name string, width float64) {
 	_ = builtIn.DefineDataPropertySymbol(goja.SymHasInstance, m.vm.ToValue(func(call goja.FunctionCall) goja.Value {
 		return must(isPrototypeOf(call.This.ToObject(m.vm).Get("prototype"), call.Argument(0)))
 	}), goja.FLAG_FALSE, goja.FLAG_FALSE, goja.FLAG_FALSE)
-}
-
-func (m *machine) lengthOf(v goja.Value) int64 {
-	switch v := v.(type) {
-	case goja.String:
-		return int64(v.Length())
-	case *goja.Object:
-		if length := v.Get("length"); length != nil {
-			return length.ToInteger()
-		}
-	}
-	return 0
-}
-
-func (m *machine) checkSize(size, most float64) {
-	if size > most {
-		panic(failure{fmt.Errorf("%w: %s", ErrMemory, place(m.vm.CaptureCallStack(0, nil)))})
-	}
-}
-
-func (m *machine) checkJSON(text string) {
-	depth, values, quoted := 0, 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-			if c == '\\' {
-				i++
-			}
-		case c == ',':
-			values++
-		case c == '[' || c == '{':
-			if depth, values = depth+1, values+1; depth > maxParseDepth {
-				panic(failure{fmt.Errorf("the script parses JSON that is nested more than %d levels deep: %s",
-					maxParseDepth, place(m.vm.CaptureCallStack(0, nil)))})
-			}
-		case c == ']' || c == '}':
-			depth--
-		}
-	}
-	m.checkSize(float64(values), maxParseValues)
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/dop251/goja"
 	"github.com/dop251/goja/parser"
@@ -24,6 +25,8 @@ type machine struct {
 	done    chan error
 	calls   int
 	sound   bool // The last call left the engine fit for another.
+	depth   int  // Of the guarded built-in functions that are running.
+	stopped atomic.Pointer[error]
 
 	job        func(*machine)
 	enter      goja.Callable // Runs the job inside the engine, which catches what the script throws.
@@ -53,6 +56,12 @@ func newMachine(program *Program) *machine {
 }
 
 func (m *machine) global(name string) *goja.Object { return m.vm.Get(name).ToObject(m.vm) }
+
+// stop ends the running call with an error. Any goroutine may call it.
+func (m *machine) stop(cause error) {
+	m.stopped.Store(&cause)
+	m.vm.Interrupt(cause)
+}
 
 func (m *machine) run(job func(*machine)) (err error) {
 	defer func() {

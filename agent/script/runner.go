@@ -94,7 +94,7 @@ func (r *Runner) attempt(job func(*machine)) ([]byte, error) {
 		return m.result(err)
 	}
 
-	m.vm.Interrupt(err)
+	m.stop(err)
 	r.watch.Reset(grace)
 	select {
 	case late := <-m.done:

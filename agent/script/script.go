@@ -52,6 +52,7 @@ func compile(source string) (*goja.Program, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	guardOperators(tree)
 	compiled, err := goja.CompileAST(tree, false)
 	if fault, ok := errors.AsType[*goja.CompilerSyntaxError](err); ok && fault.File != nil {
 		return nil, fmt.Errorf("line %d: %s", fault.File.Position(fault.Offset).Line, fault.Message)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -35,8 +36,12 @@ func TestResultsComeBackAsJSON(t *testing.T) {
 		`[3, 1].sort().map(n => "0".repeat(n)).join()`:                                `"0,000"`,
 		`new DataView(new ArrayBuffer(4)).getUint32(0)`:                               `0`,
 		`[Math.max.apply(null, "1,3".split(",")), "a".repeat(2e6).split(",").length]`: `[3,1]`,
-		`Object.keys(Array.prototype)`:                                                `[]`,
-		`JSON.parse('["\\"' + "[".repeat(999) + '"]').length`:                         `1`,
+		`[JSON.stringify({a: [new Date(0)], b() {}}), JSON.stringify({a: 1, b: 2}, ["b"], 1), JSON.stringify({a: 1}, (k, v) => k ? v + 1 : v)]`:     `["{\"a\":[\"1970-01-01T00:00:00.000Z\"]}","{\u000a \"b\": 2\u000a}","{\"a\":2}"]`,
+		`(n => [1 << n, 1n << BigInt(n), 2 ** -n, -64 >> n, n <<= n])(3)`:                                                                           `[8,8,0.125,-8,24]`,
+		`["a b".repeat(2e5).replace(/x/g, "y").length, "a-b".replaceAll("-", "$&$&"), "a1".match(/\d/g), [[1], [[2]]].flat(), [...new Set("aab")]]`: `[600000,"a--b",["1"],[1,[2]],["a","b"]]`,
+		`Object.keys({length: 4e9})`:                          `["length"]`,
+		`Object.keys(Array.prototype)`:                        `[]`,
+		`JSON.parse('["\\"' + "[".repeat(999) + '"]').length`: `1`,
 	} {
 		if got, err := runner(t, "function main() { return "+expression+" }").Call(); err != nil || string(got) != want {
 			t.Errorf("%s: got %s, %v; want %s", expression, got, err, want)
@@ -83,37 +88,83 @@ func TestCompileNamesTheLine(t *testing.T) {
 func TestAFaultCostsOnlyItsCall(t *testing.T) {
 	const memory = "needs more than 32 MiB of memory: line 2"
 	for body, want := range map[string]string{
-		`throw new Error("bad frame")`:              "the script threw: line 2: Error: bad frame",
-		`null.x`:                                    "the script threw: line 2: TypeError",
-		`JSON.parse("{")`:                           "the script threw: line 2: SyntaxError",
-		`throw {toString() { throw 1 }}`:            "line 2: a value that cannot be printed",
-		`(function f() { try { f() } catch {} })()`: "nested more than 256 deep: line 2",
-		`JSON.parse("[".repeat(8e6))`:               "more than 256 levels deep: line 2",
-		`JSON.parse("[" + "{},".repeat(2e5))`:       memory,
-		`try { "ab".repeat(1e9) } catch {}`:         memory,
-		`"".padEnd(1e9)`:                            memory,
-		`"a".repeat(2e6).split("")`:                 memory,
-		`",".repeat(2e6).split(",")`:                memory,
-		`new Array(1e6).join("x".repeat(200))`:      memory,
-		`Math.max.apply(null, new Array(2e7))`:      memory,
-		`new Float64Array(1e9)`:                     memory,
-		`new Uint8Array({length: 2e9})`:             memory,
-		`new ArrayBuffer(2e9)`:                      memory,
-		`new Array(4e9).fill(0)`:                    memory,
-		`var a = []; a[4e9] = 1; a.join()`:          memory,
-		`Array.from({length: 1e9})`:                 memory,
-		`return new Array(4e9)`:                     "returns more than 4 MiB",
-		`return "a".repeat(5e6)`:                    "returns more than 4 MiB",
-		`var a = {}; a.a = a; return a`:             "contains itself",
-		`return Promise.resolve(1)`:                 "cannot be async",
-		`return new Map([[1, 2]])`:                  "neither a plain object nor an array",
-		`eval("1")`:                                 "eval is not defined",
-		`require("fs")`:                             "require is not defined",
-		`fetch("/")`:                                "fetch is not defined",
+		`throw new Error("bad frame")`:                                 "the script threw: line 2: Error: bad frame",
+		`null.x`:                                                       "the script threw: line 2: TypeError",
+		`JSON.parse("{")`:                                              "the script threw: line 2: SyntaxError",
+		`throw {toString() { throw 1 }}`:                               "line 2: a value that cannot be printed",
+		`(function f() { try { f() } catch {} })()`:                    "nested more than 256 deep: line 2",
+		`JSON.parse("[".repeat(8e6))`:                                  "more than 256 levels deep: line 2",
+		`JSON.parse("[" + "{},".repeat(2e5))`:                          memory,
+		`try { "ab".repeat(1e9) } catch {}`:                            memory,
+		`"".padEnd(1e9)`:                                               memory,
+		`"a".repeat(2e6).split("")`:                                    memory,
+		`",".repeat(2e6).split(",")`:                                   memory,
+		`new Array(1e6).join("x".repeat(200))`:                         memory,
+		`Math.max.apply(null, new Array(2e7))`:                         memory,
+		`new Float64Array(1e9)`:                                        memory,
+		`new Uint8Array({length: 2e9})`:                                memory,
+		`new ArrayBuffer(2e9)`:                                         memory,
+		`new Array(4e9).fill(0)`:                                       memory,
+		`var a = []; a[4e9] = 1; a.join()`:                             memory,
+		`Array.from({length: 1e9})`:                                    memory,
+		`var a = []; a[0] = a; a.flat(Infinity)`:                       "more than 256 levels deep: line 2",
+		`var a = []; for (var i = 0; i < 999; i++) a = [a]; String(a)`: "more than 256 levels deep: line 2",
+		`return new Array(4e9)`:                                        "returns more than 4 MiB",
+		`return "a".repeat(5e6)`:                                       "returns more than 4 MiB",
+		`var a = {}; a.a = a; return a`:                                "contains itself",
+		`return Promise.resolve(1)`:                                    "cannot be async",
+		`return new Map([[1, 2]])`:                                     "neither a plain object nor an array",
+		`eval("1")`:                                                    "eval is not defined",
+		`require("fs")`:                                                "require is not defined",
+		`fetch("/")`:                                                   "fetch is not defined",
 	} {
 		r := runner(t, "function main(bad) { if (!bad) return 1;\n"+body+"\n}")
 		if _, err := r.Call(true); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", body, err, want)
+		}
+		if got, err := r.Call(false); err != nil || string(got) != "1" {
+			t.Errorf("after %s: got %s, %v", body, got, err)
+		}
+	}
+}
+
+// Unguarded, each of these would take hundreds of megabytes in one step.
+func TestAHugeValueCostsOnlyItsCall(t *testing.T) {
+	for _, body := range []string{
+		`new Array(400).fill(mega).join("")`,
+		`String(new Array(400).fill([mega]))`,
+		`new Uint8Array(400).join(mega)`,
+		`"".concat(...new Array(400).fill(mega))`,
+		`JSON.stringify(new Array(400).fill(mega))`,
+		`JSON.stringify(new Array(400).fill({a: mega}), ["a"])`,
+		`JSON.stringify(new Uint8Array(8e6))`,
+		`"x".repeat(400).replace(/x/g, mega)`,
+		`"x".repeat(400).replaceAll("x", mega)`,
+		`"x".repeat(3e4).replaceAll("x", "$'")`,
+		`mega.replace(/.*/, "$&".repeat(400))`,
+		`mega.repeat(4).match(/x/g)`,
+		`mega.repeat(4).split(/x/)`,
+		`for (var s = mega; ; ) s += s`,
+		`[...new Array(2e7)]`,
+		`[...new Uint8Array(2e7)]`,
+		`[...mega.repeat(10)]`,
+		`[...mega.matchAll(/x/g)]`,
+		`[].concat(...new Array(200).fill(new Array(1e5).fill(0)))`,
+		`new Array(200).fill(new Array(1e5).fill(0)).flat()`,
+		`Object.entries(new Uint8Array(4e6))`,
+		`1n << BigInt(3e9)`,
+		`var n = 1n; n <<= 3000000000n`,
+		`1n >> -BigInt(3e9)`,
+		`2n ** BigInt(3e9)`,
+		`BigInt.asUintN(3e9, -1n)`,
+	} {
+		r := runner(t, "function main(bad) { if (!bad) return 1; const mega = 'x'.repeat(1e6);\n"+body+"\n}")
+		if _, err := r.Call(true); !errors.Is(err, ErrMemory) {
+			t.Errorf("%s: got %v", body, err)
+		}
+		var memory runtime.MemStats
+		if runtime.ReadMemStats(&memory); memory.HeapSys > 320<<20 {
+			t.Fatalf("%s: the heap has reached %d MiB", body, memory.HeapSys>>20)
 		}
 		if got, err := r.Call(false); err != nil || string(got) != "1" {
 			t.Errorf("after %s: got %s, %v", body, got, err)
