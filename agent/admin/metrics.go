@@ -30,6 +30,7 @@ func (a *api) serveMetrics(w http.ResponseWriter, _ *http.Request, _ role) {
 		}
 	}
 	sinkTable.writeMetrics(out, sinks)
+	writeProcessMetrics(out)
 	_ = out.Flush() // The caller has gone.
 }
 
