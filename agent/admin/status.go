@@ -109,6 +109,9 @@ func (a *api) addInputs(s *Status) {
 		all = a.Intake.Books()
 	}
 	for name, b := range all {
+		if b.Received == 0 && len(b.Events) == 0 {
+			continue // It may be one that only a refused reload has named.
+		}
 		messages := Messages{b.Received, b.Decoded, b.Ignored, b.Repeats, b.DeadLetters, b.Records, b.Points}
 		s.Inputs[name] = InputStatus{State: Absent, Messages: messages, Events: b.Events}
 		s.Messages.add(messages)
