@@ -19,6 +19,8 @@ type Change struct {
 	Strict bool
 	// Urgent lets the blocks use the reserve, as must those without which nothing can be freed or told.
 	Urgent bool
+	// Last lets them use half of it, since a stop would otherwise lose them.
+	Last bool
 }
 
 // Commit returns nil only once the change, and all that is staged, is synced to disk. After an error nothing

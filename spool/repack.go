@@ -105,8 +105,8 @@ func (s *Spool) repack(ctx context.Context, now time.Time) (worked bool, err err
 // Each start makes a head, so restarts can use up even the reserve. Heads that are mostly empty are then repacked
 // all the same: that may pass the cap for a moment, but nothing else would ever make room.
 func (s *Spool) chooseSources(now time.Time) []*span {
-	room := max(s.mayTake(true)-s.bytes(), 0)*7/8 - fileOverhead
-	if sources := s.sourcesWithin(room, now, func(*segment) bool { return true }); len(sources) > 0 || s.bytes() <= s.mayTake(false) {
+	room := max(s.mayTake(wholeReserve)-s.bytes(), 0)*7/8 - fileOverhead
+	if sources := s.sourcesWithin(room, now, func(*segment) bool { return true }); len(sources) > 0 || s.bytes() <= s.mayTake(noReserve) {
 		return sources
 	}
 	return s.sourcesWithin(s.room.segmentSize()/2, now, mostlyEmpty)
@@ -121,7 +121,7 @@ func mostlyEmpty(seg *segment) bool {
 }
 
 func (s *Spool) sourcesWithin(room int64, now time.Time, eligible func(*segment) bool) (sources []*span) {
-	size, tight := s.room.segmentSize(), s.bytes() > s.room.limit()/2
+	size, tight := s.room.segmentSize(), s.tight()
 	resting := func(p *progress) bool { return now.Sub(p.moved) >= restingAfter }
 	for _, name := range slices.Sorted(maps.Keys(s.queues)) {
 		var (

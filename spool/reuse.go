@@ -19,7 +19,7 @@ func (s *Spool) worthReusing(seg *segment) bool {
 	defer s.mu.Unlock()
 	size := s.room.segmentSize()
 	return s.reusable.size == 0 && !seg.Packed && len(seg.Spans) > 0 &&
-		seg.size >= size && seg.size <= 4*size && s.bytes() <= s.room.limit()/2
+		seg.size >= size && seg.size <= 4*size && !s.tight()
 }
 
 // takeReusable returns the path of the kept file, or "" if there is none that has done its job as a tombstone.

@@ -41,6 +41,25 @@ func (r *room) hardLimit() int64 { return r.cap - r.snapshot - r.segmentSize()/2
 // limit leaves a reserve for urgent changes and for repacking.
 func (r *room) limit() int64 { return r.hardLimit() - 3*r.segmentSize() }
 
+// A reserveShare is how much of the reserve a change may use.
+type reserveShare int
+
+const (
+	noReserve reserveShare = iota
+	halfReserve
+	wholeReserve
+)
+
+func (c *Change) share() reserveShare {
+	switch {
+	case c.Urgent:
+		return wholeReserve
+	case c.Last:
+		return halfReserve
+	}
+	return noReserve
+}
+
 func (s *Spool) segmentSize() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,11 +92,16 @@ func (s *Spool) makeRoom(change *Change) error {
 	for key, value := range change.State {
 		need += int64(len(key)+len(value)) * 9 / 8
 	}
-	fits := s.fits(need, change.Urgent)
+	// Near the cap a new head comes first, as its snapshot must count.
+	if (s.head == nil || s.headIsFull()) && s.crowded() {
+		_ = s.roll() // On a full volume something may yet give way, and the commit tries again.
+	}
+	share := change.share()
+	fits := s.fits(need, share)
 	if !fits {
 		s.freeFinished()
-		for fits = s.fits(need, change.Urgent); !fits && (s.giveWay(false) || s.deadlocked(change) && s.giveWay(true)); {
-			fits = s.fits(need, change.Urgent)
+		for fits = s.fits(need, share); !fits && (s.giveWay(false) || s.deadlocked(change) && s.giveWay(true)); {
+			fits = s.fits(need, share)
 		}
 	}
 	s.mu.Lock()
@@ -93,23 +117,29 @@ func (s *Spool) makeRoom(change *Change) error {
 	return nil
 }
 
-func (s *Spool) fits(need int64, urgent bool) bool {
+func (s *Spool) crowded() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.bytes()+need <= s.mayTake(urgent)
+	return s.tight()
+}
+
+// tight reports whether the spool is over half full.
+func (s *Spool) tight() bool { return s.bytes() > s.room.limit()/2 }
+
+func (s *Spool) fits(need int64, share reserveShare) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.bytes()+need <= s.mayTake(share)
 }
 
 // mayTake is the size up to which the spool may grow.
-func (s *Spool) mayTake(urgent bool) int64 {
+func (s *Spool) mayTake(share reserveShare) int64 {
 	r := &s.room
 	limit := r.limit()
 	if r.cap != s.options.MaxSize {
 		limit = max(limit, r.level)
 	}
-	if urgent {
-		limit += r.hardLimit() - r.limit()
-	}
-	return limit
+	return limit + (r.hardLimit()-r.limit())*int64(share)/int64(wholeReserve)
 }
 
 // deadlocked is told of a change that finds no room. It reports whether that would turn records into dead letters,

@@ -192,3 +192,39 @@ func TestASpoolThatRestartsHaveFilledRecovers(t *testing.T) {
 		t.Errorf("got %+v", stats)
 	}
 }
+
+func TestRestartsNeverLeaveTheFolderAboveTheCap(t *testing.T) {
+	for _, state := range []int{1 << 10, 30 << 10, 100 << 10} {
+		options := testOptions(scratch(t), smallCap)
+		for run := range 40 {
+			s := mustOpen(t, options)
+			if err := s.Commit(Change{Blocks: []Block{makeBlock("data", s.Next("data"), 10)}, Urgent: true}); !errors.Is(err, ErrFull) {
+				must(t, err)
+			}
+			s.Stage(map[string][]byte{"large": make([]byte, state), "run": {byte(run)}})
+			must(t, s.Close())
+			if size := folderSize(options.Dir); size > smallCap {
+				t.Fatalf("with %d bytes of state, run %d leaves %d bytes", state, run, size)
+			}
+		}
+	}
+}
+
+func TestALastChangeLeavesHalfOfTheReserve(t *testing.T) {
+	s := mustOpen(t, testOptions(scratch(t), 4*smallCap))
+	defer s.Close()
+	fill := func(change Change) (added int) {
+		for ; ; added++ {
+			change.Blocks = []Block{makeBlock("data", s.Next("data"), 100)}
+			err := s.Commit(change)
+			if errors.Is(err, ErrFull) {
+				return added
+			}
+			must(t, err)
+		}
+	}
+	fill(Change{})
+	if last, urgent := fill(Change{Last: true}), fill(Change{Urgent: true}); last < 10 || urgent < 10 {
+		t.Errorf("a full spool took %d last blocks, and then %d urgent ones", last, urgent)
+	}
+}

@@ -94,13 +94,18 @@ func (in *Intake) commit(ctx context.Context, encoder *record.Encoder) error {
 	if len(g.released) > 0 {
 		change.Confirm = []spool.Confirmation{{Reader: queue.DeadLetterReader, Done: g.released}}
 	}
-	err := in.spool.Commit(change)
-	if err != nil {
+	var err error
+	store := func() error {
+		change.Last = ctx.Err() != nil
+		err = in.spool.Commit(change)
+		return err
+	}
+	if store() != nil {
 		in.stall(err)
 		in.log.Error("cannot store messages, so none are acknowledged; trying again", "error", err)
 		retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond),
 			backoff.WithMaxInterval(500*time.Millisecond), backoff.WithMaxElapsedTime(0))
-		if backoff.Retry(func() error { err = in.spool.Commit(change); return err }, backoff.WithContext(retry, ctx)) != nil {
+		if backoff.Retry(store, backoff.WithContext(retry, ctx)) != nil && (change.Last || store() != nil) {
 			in.close()
 			in.countAbandoned()
 			return fmt.Errorf("store the last messages: %w", err)

@@ -353,12 +353,31 @@ func TestAFullSpoolAcknowledgesNothingUntilThereIsRoom(t *testing.T) {
 	r.must(r.intake.Port("in").Ready(t.Context()))
 }
 
-func TestAStopWithAFullSpoolCountsWhatNobodyWillSendAgain(t *testing.T) {
-	r := newRig(t, 1<<20)
+func TestAStopWithAFullSpoolStoresWhatWaitsInMemory(t *testing.T) {
+	if lost := stopWhenFull(t, 40<<20); lost != 1 {
+		t.Errorf("%d messages are lost, not just the one that was refused", lost)
+	}
+}
+
+func TestAStopCountsWhatEvenTheReserveCannotTake(t *testing.T) {
+	if lost := stopWhenFull(t, 1<<20); lost <= 1 {
+		t.Errorf("only %d messages are lost", lost)
+	}
+}
+
+// stopWhenFull sends messages that nobody will send again until one is refused.
+func stopWhenFull(t *testing.T, maxSize int64) (lost uint64) {
+	r := newRig(t, maxSize)
 	r.stop()
 	var err error
 	r.spool, err = spool.Open(r.options)
 	r.must(err)
+	// Most of a large spool is filled the quick way.
+	filler := spool.Change{Blocks: []spool.Block{{Queue: "filler", Count: 1, Data: make([]byte, 1<<20)}}}
+	r.spool.Declare(append(r.options.Readers, spool.ReaderOptions{Name: "filler", Queue: "filler"}), maxSize)
+	for range maxSize >> 20 * 2 / 3 {
+		r.must(r.spool.Commit(filler))
+	}
 	in, err := intake.New(r.spool, clock.Open(r.spool, queue.Data, r.system, r.options.Log),
 		[]route.Options{{Topic: "plain/a", Format: "json", Decoder: json.NewOptions()}}, r.options.Log)
 	r.must(err)
@@ -368,7 +387,7 @@ func TestAStopWithAFullSpoolCountsWhatNobodyWillSendAgain(t *testing.T) {
 	s, random, sent := in.Port("in").Open(input.StreamOptions{}), rand.NewChaCha8([32]byte{}), uint64(0)
 	for text := make([]byte, 8000); err == nil; sent++ {
 		_, _ = random.Read(text)
-		_, err = s.Submit(&input.Message{Topic: "plain/a", Payload: fmt.Appendf(nil, `{"v":"%x"}`, text)})
+		_, err = s.Submit(&input.Message{Topic: "plain/a", Payload: fmt.Appendf(nil, `{"v":"%32000x"}`, text)})
 	}
 	cancel()
 	if err := <-done; err != nil {
@@ -380,6 +399,7 @@ func TestAStopWithAFullSpoolCountsWhatNobodyWillSendAgain(t *testing.T) {
 	if books.Received != uint64(len(r.rows())) || books.Received+books.Events["lost_while_full"] != sent {
 		t.Errorf("of %d messages, the books know %+v", sent, books)
 	}
+	return books.Events["lost_while_full"]
 }
 
 func TestASenderThatIgnoresItsWindowIsHeldToIt(t *testing.T) {
