@@ -25,7 +25,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 linux-armv7 linux-armv6 windows-amd64 darwi
 FLAVOURS ?= full slim
 SLIM_ARM_LIMIT := 22000000
 
-.PHONY: build run test torture bench lint cross dist test-dist schema clean
+.PHONY: build run test torture soak bench lint cross dist test-dist schema clean
 
 build:
 	$(GO_BUILD) -o bin/edgespool ./cmd/edgespool
@@ -49,6 +49,11 @@ test:
 torture:
 	@scripts/fetch-servers
 	go test ./test/torture -v -count=1 -timeout=2h -parallel=4 -full -kills=1000 -power-cuts=200 -births=20 -messages=200000 -pages=0 -sample=10 $(TORTURE_FLAGS)
+
+# Needs Linux. Shorten it with, for example: make soak SOAK_FLAGS='-soak 10m -seed 7'
+soak:
+	@scripts/fetch-servers
+	CI=true CGO_ENABLED=0 go test ./test/torture -v -count=1 -timeout=0 -run TestSoak -soak=30m $(SOAK_FLAGS)
 
 lint: $(LINT)
 	CGO_ENABLED=0 $(LINT) run $(PACKAGES)

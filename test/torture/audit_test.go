@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/test/agentproc"
 )
 
@@ -27,6 +29,12 @@ const (
 
 func (f findings) add(kind, format string, args ...any) {
 	f[kind] = append(f[kind], fmt.Sprintf(format, args...))
+}
+
+func (f findings) expect(what string, got, want uint64) {
+	if got != want {
+		f.add(wrongBooks, "%s is %d, not %d", what, got, want)
+	}
 }
 
 func (f findings) String() string {
@@ -56,7 +64,8 @@ func (r *run) audit() findings {
 	found := r.awaitAgreement()
 	r.agent.Stop(r.t)
 	if stopped := r.agent.Status(r.t); len(found) == 0 {
-		r.auditBooks(found, stopped, stopped.Messages.Decoded, stopped.Messages.DeadLetters, stopped.DeadLetters.Waiting)
+		books := r.ledgerBooks(stopped)
+		r.auditBooks(found, stopped, books.Decoded, books.DeadLetters, stopped.DeadLetters.Waiting)
 	}
 	return found
 }
@@ -67,7 +76,7 @@ func (r *run) awaitAgreement() findings {
 	const settled = 15 * time.Second
 	last, since := "", time.Now()
 	for {
-		found := r.compare(r.agent.WaitDrained(r.t, 0))
+		found := r.compare(r.agent.WaitStatus(r.t, "every sink is up and has no backlog", allDelivered))
 		if text := found.String(); text != last {
 			last, since = text, time.Now()
 		}
@@ -76,6 +85,16 @@ func (r *run) awaitAgreement() findings {
 		}
 		time.Sleep(2 * time.Second)
 	}
+}
+
+// allDelivered waits for a sink that is starting, since reading back takes long on a busy machine.
+func allDelivered(s agentproc.Status) bool {
+	for _, sink := range s.Sinks {
+		if sink.Waiting > 0 || sink.State != string(drain.Up) {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *run) compare(status agentproc.Status) findings {
@@ -89,11 +108,16 @@ func (r *run) compare(status agentproc.Status) findings {
 	stored := map[message]bool{}
 	copies := map[string]map[message]int{}
 	for name, sink := range r.sinks {
+		if sink.rows == nil {
+			continue
+		}
 		copies[name] = map[message]int{}
 		for _, row := range sink.rows() {
 			n, _ := row.Values["n"].(float64)
 			m, want := message(n), message(n).fields()
-			want["device"] = m.device()
+			if want["device"] = m.device(); sink.untyped && m.conflicting() {
+				want["level"] = m.refusedLevel()
+			}
 			if int(m) >= len(fates) || m.cutOff() || !maps.Equal(row.Values, want) {
 				found.add(wrong, "%s has the row %v", name, row.Values)
 				continue
@@ -113,18 +137,22 @@ func (r *run) compare(status agentproc.Status) findings {
 			continue
 		}
 		due := fate == acknowledged || stored[m]
-		for name := range r.sinks {
+		for name := range copies {
 			if n := copies[name][m]; n == 0 && due {
 				found.add(lost, "message %d in %s", m, name)
 			} else if n > 1 {
 				found.add(twice, "message %d in %s", m, name)
 			}
-			if n := letters[letter{m, name}]; m.conflicting() && (due && n != 1 || !due && n != 0) {
+			refused := due && !r.sinks[name].untyped
+			if n := letters[letter{m, name}]; m.conflicting() && (refused && n != 1 || !refused && n != 0) {
 				found.add(wrongLetter, "%d from %s for message %d", n, name, m)
 			}
 		}
 	}
 	r.auditBooks(found, status, uint64(len(stored)), undecodable, total)
+	if r.auditMore != nil {
+		r.auditMore(found, status)
+	}
 	return found
 }
 
@@ -162,24 +190,40 @@ func (r *run) deadLetters(found findings) (planted map[letter]int, total uint64)
 	return planted, total
 }
 
-func (r *run) auditBooks(found findings, s agentproc.Status, records, undecodable, letters uint64) {
-	expect := func(what string, got, want uint64) {
-		if got != want {
-			found.add(wrongBooks, "%s is %d, not %d", what, got, want)
-		}
+// ledgerBooks sums up the inputs that take the ledger's messages.
+func (r *run) ledgerBooks(s agentproc.Status) (sum admin.Messages) {
+	for _, sender := range r.senders {
+		in := s.Inputs[sender.name]
+		sum.Decoded, sum.Records, sum.DeadLetters = sum.Decoded+in.Decoded, sum.Records+in.Records, sum.DeadLetters+in.DeadLetters
 	}
-	expect("decoded", s.Messages.Decoded, records)
-	expect("records", s.Messages.Records, records)
-	expect("dead messages", s.Messages.DeadLetters, undecodable)
-	expect("received", s.Messages.Received, records+undecodable+s.Messages.Repeats)
-	expect("waiting dead letters", s.DeadLetters.Waiting, letters)
-	expect("dropped dead letters", s.DeadLetters.Dropped, 0)
-	expect("reports of damage", uint64(len(s.Spool.Damage)), 0)
-	for name := range r.sinks {
-		sink := s.Sinks[name]
-		expect(name+": taken", sink.Taken, records)
-		expect(name+": delivered and dead", sink.Delivered+sink.DeadLetters, records)
-		expect(name+": waiting", sink.Waiting, 0)
-		expect(name+": dropped", sink.Dropped, 0)
+	return sum
+}
+
+func (r *run) auditBooks(found findings, s agentproc.Status, records, undecodable, letters uint64) {
+	books := r.ledgerBooks(s)
+	found.expect("decoded", books.Decoded, records)
+	found.expect("records", books.Records, records)
+	found.expect("dead messages", s.Messages.DeadLetters, undecodable)
+	found.expect("ignored", s.Messages.Ignored, 0)
+	found.expect("waiting dead letters", s.DeadLetters.Waiting, letters)
+	found.expect("dropped dead letters", s.DeadLetters.Dropped, 0)
+	found.expect("reports of damage", uint64(len(s.Spool.Damage)), 0)
+	found.balance(s)
+	for name, sink := range r.sinks {
+		if !sink.untyped {
+			found.expect(name+": taken", s.Sinks[name].Taken, s.Messages.Records)
+		}
+		found.expect(name+": waiting", s.Sinks[name].Waiting, 0)
+		found.expect(name+": dropped", s.Sinks[name].Dropped, 0)
+	}
+}
+
+// balance checks the sums that hold at any moment.
+func (f findings) balance(s agentproc.Status) {
+	for name, in := range s.Inputs {
+		f.expect(name+": received", in.Received, in.Decoded+in.Ignored+in.Repeats+in.DeadLetters)
+	}
+	for name, sink := range s.Sinks {
+		f.expect(name+": taken", sink.Taken, sink.Delivered+sink.Waiting+sink.DeadLetters+sink.Dropped)
 	}
 }

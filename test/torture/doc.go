@@ -1,6 +1,7 @@
 // Package torture is the fault harness: it drives the built agent through crashes, power cuts, failing disks and
 // broken links, and holds the databases against a ledger kept outside the agent.
 //
-// `go test` makes a short pass, and `make torture` the full one. docs/guarantees.md describes the method.
+// `go test` makes a short pass, `make torture` the full one, and `make soak` a long one without crashes.
+// docs/guarantees.md describes the method.
 // It runs on Linux only.
 package torture

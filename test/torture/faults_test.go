@@ -9,8 +9,6 @@ import (
 	"time"
 )
 
-type stores = []func(*testing.T) *store
-
 // smallSpool has segments of some 100 KiB.
 const smallSpool = "2MiB"
 
@@ -24,17 +22,17 @@ type scenario struct {
 func scenarios() []scenario {
 	influx := stores{influxDB}
 	list := []scenario{
-		{"mqtt5", setup{sender: viaMosquitto("5"), stores: influx, rate: 1000}, 3},
-		{"mqtt3", setup{sender: viaMosquitto("3.1.1"), stores: influx, rate: 300, maxSize: smallSpool}, 3},
-		{"broker", setup{sender: toEmbeddedBroker, stores: influx, rate: 500, maxSize: smallSpool}, 3},
-		{"backlog", setup{sender: toEmbeddedBroker, stores: influx, rate: 200, maxSize: "16MiB", traced: true, offline: true}, 1},
-		{"http", setup{sender: overHTTP, stores: influx, rate: 100, maxSize: smallSpool}, 2},
-		{"tcp", setup{sender: overTCP, stores: influx, rate: 100, maxSize: smallSpool}, 2},
-		{"websocket", setup{sender: overWebSocket, stores: influx, rate: 100, maxSize: smallSpool}, 2},
-		{"coap", setup{sender: overCoAP, stores: influx, rate: 100, maxSize: smallSpool}, 2},
+		{"mqtt5", setup{senders: senders{viaMosquitto("5")}, stores: influx, rate: 1000}, 3},
+		{"mqtt3", setup{senders: senders{viaMosquitto("3.1.1")}, stores: influx, rate: 300, maxSize: smallSpool}, 3},
+		{"broker", setup{senders: senders{toEmbeddedBroker}, stores: influx, rate: 500, maxSize: smallSpool}, 3},
+		{"backlog", setup{senders: senders{toEmbeddedBroker}, stores: influx, rate: 200, maxSize: "16MiB", traced: true, offline: true}, 1},
+		{"http", setup{senders: senders{overHTTP}, stores: influx, rate: 100, maxSize: smallSpool}, 2},
+		{"tcp", setup{senders: senders{overTCP}, stores: influx, rate: 100, maxSize: smallSpool}, 2},
+		{"websocket", setup{senders: senders{overWebSocket}, stores: influx, rate: 100, maxSize: smallSpool}, 2},
+		{"coap", setup{senders: senders{overCoAP}, stores: influx, rate: 100, maxSize: smallSpool}, 2},
 	}
 	if *full {
-		list = append(list, scenario{"iotdb", setup{sender: viaMosquitto("5"), stores: stores{influxDB, ioTDB}, rate: 200, maxSize: "64MiB"}, 2})
+		list = append(list, scenario{"iotdb", setup{senders: senders{viaMosquitto("5")}, stores: stores{influxDB, ioTDB}, rate: 200, maxSize: "64MiB"}, 2})
 	}
 	return list
 }
@@ -73,7 +71,7 @@ func TestFirstStart(t *testing.T) {
 	t.Parallel()
 	for i := range *births {
 		t.Run(strconv.Itoa(i), func(t *testing.T) {
-			r := newRun(t, setup{sender: toEmbeddedBroker, stores: stores{influxDB}, rate: 1000, offline: true, traced: i%2 == 1, premade: i%4 == 1})
+			r := newRun(t, setup{senders: senders{toEmbeddedBroker}, stores: stores{influxDB}, rate: 1000, offline: true, traced: i%2 == 1, premade: i%4 == 1})
 			r.awaitSpool()
 			r.pause(10 * time.Millisecond)
 			if i%4 == 1 || i%4 == 2 {

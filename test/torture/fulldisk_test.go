@@ -13,7 +13,7 @@ import (
 func TestFullDiskStillDrains(t *testing.T) {
 	t.Parallel()
 	const backlog = 10_000
-	r := newRun(t, setup{sender: toEmbeddedBroker, stores: stores{influxDB}, rate: 10_000, offline: true})
+	r := newRun(t, setup{senders: senders{toEmbeddedBroker}, stores: stores{influxDB}, rate: 10_000, offline: true})
 	if r.volume == nil {
 		return
 	}

@@ -13,8 +13,8 @@ import (
 const (
 	measurement = "torture"
 	// devices are enough that a burst of redeliveries never crowds one series' milliseconds.
-	devices = 40
-	routes  = `routes: [{topic: "torture/{device}", format: json, measurement: torture}]` + "\n"
+	devices     = 40
+	ledgerRoute = `{topic: "torture/{device}", format: json, measurement: torture}`
 )
 
 // A message is its number. All else follows from that, and none carries a time, so one that is stored twice

@@ -84,7 +84,7 @@ func overHTTP(t *testing.T, l *ledger) *sender {
 		return reply.StatusCode == http.StatusOK || reply.StatusCode == http.StatusBadRequest && m.cutOff()
 	}
 	return &sender{
-		input: fmt.Sprintf(`{type: http, listen: "%s"}`, listen), link: way,
+		name: "http", input: fmt.Sprintf(`{type: http, listen: "%s"}`, listen), link: way,
 		send: eachDevice(func(ctx context.Context, queue chan message) {
 			for m := range queue {
 				l.insist(ctx, m, func() bool { return post(ctx, m) })
@@ -96,7 +96,7 @@ func overHTTP(t *testing.T, l *ledger) *sender {
 func overCoAP(t *testing.T, l *ledger) *sender {
 	listen := servers.FreeAddr(t)
 	return &sender{
-		input: fmt.Sprintf(`{type: coap, listen: "%s"}`, listen),
+		name: "coap", input: fmt.Sprintf(`{type: coap, listen: "%s"}`, listen),
 		send: eachDevice(func(ctx context.Context, queue chan message) {
 			conn, err := net.Dial("udp", listen)
 			if err != nil {
@@ -176,7 +176,7 @@ func overTCP(t *testing.T, l *ledger) *sender {
 	listen := servers.FreeAddr(t)
 	way := link.New(t, listen)
 	return &sender{
-		input: fmt.Sprintf(`{type: tcp, listen: "%s", device_topic: "torture/{device}"}`, listen), link: way,
+		name: "tcp", input: fmt.Sprintf(`{type: tcp, listen: "%s", device_topic: "torture/{device}"}`, listen), link: way,
 		send: l.converse(func(ctx context.Context, first message) (*dialogue, error) {
 			conn, err := net.Dial("tcp", way.Addr)
 			if err != nil {
@@ -202,7 +202,7 @@ func overWebSocket(t *testing.T, l *ledger) *sender {
 	listen := servers.FreeAddr(t)
 	way := link.New(t, listen)
 	return &sender{
-		input: fmt.Sprintf(`{type: websocket, listen: "%s"}`, listen), link: way,
+		name: "websocket", input: fmt.Sprintf(`{type: websocket, listen: "%s"}`, listen), link: way,
 		send: l.converse(func(ctx context.Context, first message) (*dialogue, error) {
 			conn, _, err := websocket.Dial(ctx, "ws://"+way.Addr+"/"+first.topic(), nil) //nolint:bodyclose // Dial owns the body.
 			if err != nil {

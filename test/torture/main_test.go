@@ -23,6 +23,8 @@ var (
 	kind      = flag.String("kind", "tasmota-sensor", "what kind of simulated messages those are")
 	pages     = flag.Int("pages", 24, "how many of its pages TestPageDamage damages; 0 for all")
 	sample    = flag.Int("sample", 2, "how many of those pages also go through the built agent")
+	soakFor   = flag.Duration("soak", 0, "how long TestSoak runs; 0 for a short pass that checks only the books")
+	leak      = flag.Bool("leak", false, "give TestSoak an agent that leaks at each reload, which must fail it")
 	full      = flag.Bool("full", false, "add IoTDB and the proofs, and fail where a fault cannot be made on this machine")
 )
 

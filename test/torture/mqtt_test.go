@@ -17,10 +17,16 @@ import (
 	"github.com/edgespool/edgespool/test/servers"
 )
 
-// viaMosquitto has the agent subscribe to a broker that never drops a message, through a tap and a link.
+// startMosquitto starts a broker that never drops a message.
+func startMosquitto(t *testing.T) (broker *servers.Mosquitto, restart trouble) {
+	broker = servers.StartMosquitto(t, servers.MosquittoOptions{Persistence: true, Config: []string{"max_queued_messages 0"}})
+	return broker, stops("broker restarts", broker)
+}
+
+// viaMosquitto has the agent subscribe to a broker through a tap and a link.
 func viaMosquitto(protocol string) func(*testing.T, *ledger) *sender {
 	return func(t *testing.T, l *ledger) *sender {
-		broker := servers.StartMosquitto(t, servers.MosquittoOptions{Persistence: true, Config: []string{"max_queued_messages 0"}})
+		broker, restart := startMosquitto(t)
 		way := link.New(t, broker.Addr)
 		p := &publisher{addr: broker.Addr, ledger: l}
 		tap := link.TapMQTT(t, way.Addr, func(publish []byte) {
@@ -28,13 +34,9 @@ func viaMosquitto(protocol string) func(*testing.T, *ledger) *sender {
 				l.advance(m, acknowledged)
 			}
 		})
-		restart := trouble{name: "broker restarts", begin: func(r *run) func() {
-			broker.Stop(r.t)
-			return func() { broker.Start(r.t) }
-		}}
 		return &sender{
-			input: fmt.Sprintf(`{type: mqtt, url: "tcp://%s", protocol: "%s"}`, tap, protocol),
-			link:  way, send: p.send, subscribes: true, troubles: []trouble{restart},
+			name: "mqtt" + protocol[:1], input: fmt.Sprintf(`{type: mqtt, url: "tcp://%s", protocol: "%s"}`, tap, protocol),
+			link: way, send: p.send, subscribes: true, troubles: []trouble{restart},
 		}
 	}
 }
@@ -44,7 +46,7 @@ func toEmbeddedBroker(t *testing.T, l *ledger) *sender {
 	listen := servers.FreeAddr(t)
 	way := link.New(t, listen)
 	p := &publisher{addr: way.Addr, ledger: l, toAgent: true}
-	return &sender{input: fmt.Sprintf(`{type: broker, listen: "%s"}`, listen), link: way, send: p.send}
+	return &sender{name: "broker", input: fmt.Sprintf(`{type: broker, listen: "%s"}`, listen), link: way, send: p.send}
 }
 
 // A publisher speaks MQTT 3.1.1 packet by packet, since the ledger must know just what is sent again.

@@ -27,17 +27,17 @@ var defects = []defect{
 	{
 		name: "acknowledge_before_the_sync", file: "spool/writer.go",
 		old: "w.db.AllocSize = int(step)", new: "w.db.AllocSize, w.db.NoSync = int(step), true",
-		setup: setup{sender: viaMosquitto("5"), stores: stores{influxDB}, rate: 500, offline: true}, powerCuts: 15, troubles: "^$",
+		setup: setup{senders: senders{viaMosquitto("5")}, stores: stores{influxDB}, rate: 500, offline: true}, powerCuts: 15, troubles: "^$",
 	},
 	{
 		name: "skip_a_directory_sync", file: "spool/folder.go",
 		old: "f.reached(\"renamed\")\n\treturn syncDir(f.dir)", new: "return nil",
-		setup: setup{sender: toEmbeddedBroker, stores: stores{influxDB}, rate: 500, offline: true, traced: true}, powerCuts: 15, troubles: "^$",
+		setup: setup{senders: senders{toEmbeddedBroker}, stores: stores{influxDB}, rate: 500, offline: true, traced: true}, powerCuts: 15, troubles: "^$",
 	},
 	{
 		name: "free_data_on_a_200", file: "spool/reader.go",
 		old: "tail = q.held(Range{0, p.Claimed}).Without(p.Pending)", new: "tail = nil",
-		setup: setup{sender: viaMosquitto("5"), stores: stores{ioTDB}, rate: 200}, troubles: iotdbKills,
+		setup: setup{senders: senders{viaMosquitto("5")}, stores: stores{ioTDB}, rate: 200}, troubles: iotdbKills,
 	},
 }
 
@@ -56,6 +56,7 @@ func TestHarnessCatchesDefects(t *testing.T) {
 				r := newRun(t, d.setup)
 				r.keepOnly(d.troubles)
 				r.torment(0, d.powerCuts)
+				r.torment(0, 0) // One kill of IoTDB may come just after it has written its log.
 				if found := r.audit(); len(found[lost]) == 0 {
 					t.Errorf("no loss was seen after %s%s", tally(r.struck), found)
 				} else {

@@ -23,11 +23,16 @@ import (
 	"github.com/edgespool/edgespool/test/servers"
 )
 
+type (
+	senders = []func(*testing.T, *ledger) *sender
+	stores  = []func(*testing.T) *store
+)
+
 // A setup is an agent with what is around it.
 type setup struct {
-	sender func(*testing.T, *ledger) *sender
-	stores []func(*testing.T) *store
-	// rate is in messages a second.
+	senders senders
+	stores  stores
+	// rate is in messages a second, for each sender.
 	rate int
 	// maxSize is the spool's, if not the default. A small one makes segments roll, repack and go all the time.
 	maxSize string
@@ -43,17 +48,20 @@ type setup struct {
 
 // A run takes one setup through faults. It is for one goroutine.
 type run struct {
-	t      *testing.T
-	random *rand.Rand
-	ledger ledger
-	sender *sender
-	sinks  map[string]storeSink
-	volume *volume // Nil if this machine has none to give.
-	names  *names  // Nil unless traced.
-	agent  *agentproc.Agent
-	spool  string
+	t       *testing.T
+	random  *rand.Rand
+	ledger  ledger
+	senders []*sender
+	sinks   map[string]storeSink
+	volume  *volume // Nil if this machine has none to give.
+	names   *names  // Nil unless traced.
+	agent   *agentproc.Agent
+	spool   string
 	// offline links are restored for the audit.
 	offline []*link.Link
+	// auditMore adds to the audit what the ledger does not cover, unless it is nil.
+	auditMore func(findings, agentproc.Status)
+	logs      map[string]func() string
 
 	// troubles holds those of each part, which has one at a time.
 	troubles [][]trouble
@@ -65,19 +73,27 @@ type run struct {
 
 // newRun returns with messages flowing, and the agent launched.
 func newRun(t *testing.T, s setup) *run {
+	r := surround(t, s)
+	r.start(r.newAgent(s), s.rate)
+	return r
+}
+
+// surround starts the servers of a run.
+func surround(t *testing.T, s setup) *run {
 	r := &run{
 		t: t, random: rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(t.Name()))))),
 		sinks: map[string]storeSink{}, struck: map[string]int{},
 	}
-	r.sender = s.sender(t, &r.ledger)
-	r.troubles = [][]trouble{r.sender.troubles}
-	if r.sender.link != nil {
-		r.troubles = append(r.troubles, linkTroubles("input", r.sender.link))
+	for _, start := range s.senders {
+		sender := start(t, &r.ledger)
+		r.senders, r.troubles = append(r.senders, sender), append(r.troubles, sender.troubles, linkTroubles("input", sender.link))
 	}
-	logs := map[string]func() string{"faults": r.diary.String}
+	r.logs = map[string]func() string{"faults": r.diary.String}
 	for _, start := range s.stores {
 		db := start(t)
-		logs[db.name] = db.log
+		if db.log != nil {
+			r.logs[db.name] = db.log
+		}
 		maps.Copy(r.sinks, db.sinks)
 		if s.offline {
 			db.link.Cut()
@@ -86,29 +102,33 @@ func newRun(t *testing.T, s setup) *run {
 			r.troubles = append(r.troubles, db.troubles, linkTroubles("sink", db.link))
 		}
 	}
-	r.agent = r.newAgent(s)
-	if r.volume != nil {
-		r.troubles = append(r.troubles, diskTroubles)
-	}
-	logs["agent"] = r.agent.Log
+	return r
+}
+
+func (r *run) start(agent *agentproc.Agent, rate int) {
+	t := r.t
+	r.agent, r.logs["agent"] = agent, agent.Log
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("seed %d, after %s; -artifacts keeps the logs%s", *seed, tally(r.struck), r.agent.LogTail())
-			for name, log := range logs {
+			for name, log := range r.logs {
 				must(t, os.WriteFile(filepath.Join(t.ArtifactDir(), name+".log"), []byte(log()), 0o600))
 			}
 		}
 	})
-	if r.sender.subscribes {
+	if slices.ContainsFunc(r.senders, func(s *sender) bool { return s.subscribes }) {
 		r.agent.Start(t)
 		r.agent.WaitInputsUp(t)
 	} else {
 		r.launch()
 	}
-	feed := make(chan message)
-	r.stopFeed = background(t, func(ctx context.Context) { r.ledger.feed(ctx, s.rate, feed) })
-	r.stopSender = background(t, func(ctx context.Context) { r.sender.keepSending(ctx, feed) })
-	return r
+	var feeds, sends []func(context.Context)
+	for _, sender := range r.senders {
+		feed := make(chan message)
+		feeds = append(feeds, func(ctx context.Context) { r.ledger.feed(ctx, rate, feed) })
+		sends = append(sends, func(ctx context.Context) { sender.keepSending(ctx, feed) })
+	}
+	r.stopFeed, r.stopSender = background(t, feeds...), background(t, sends...)
 }
 
 func (r *run) newAgent(s setup) *agentproc.Agent {
@@ -117,7 +137,7 @@ func (r *run) newAgent(s setup) *agentproc.Agent {
 	if r.volume, err = newVolume(r.t); err != nil {
 		leaveOut(r.t, "power cuts and failing disks", err)
 	} else {
-		root = r.volume.dir
+		root, r.troubles = r.volume.dir, append(r.troubles, diskTroubles)
 	}
 	options := agentproc.Options{Binary: s.binary}
 	if s.traced {
@@ -137,17 +157,29 @@ func (r *run) newAgent(s setup) *agentproc.Agent {
 	if s.maxSize != "" {
 		options.Config += "  max_size: " + s.maxSize + "\n"
 	}
-	options.Config += "inputs:\n  devices: " + r.sender.input + "\n" + routes + "sinks:\n"
-	for name, sink := range r.sinks {
-		options.Config += "  " + name + ": " + sink.config + "\n"
-	}
+	options.Config += "routes: [" + ledgerRoute + "]\n" + r.connectors()
 	return agentproc.New(r.t, options)
 }
 
-func background(t *testing.T, job func(context.Context)) (stop func()) {
+// connectors ends with the inputs, so that more can follow.
+func (r *run) connectors() string {
+	lines := []string{"sinks:"}
+	for _, name := range slices.Sorted(maps.Keys(r.sinks)) {
+		lines = append(lines, "  "+name+": "+r.sinks[name].config)
+	}
+	lines = append(lines, "inputs:")
+	for _, sender := range r.senders {
+		lines = append(lines, "  "+sender.name+": "+sender.input)
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+func background(t *testing.T, jobs ...func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var done sync.WaitGroup
-	done.Go(func() { job(ctx) })
+	for _, job := range jobs {
+		done.Go(func() { job(ctx) })
+	}
 	stop = func() { cancel(); done.Wait() }
 	t.Cleanup(stop)
 	return stop
@@ -163,11 +195,7 @@ func (r *run) torment(kills, powerCuts int) {
 		var hand []card
 		hand, deck = draw(deck, dealt%3)
 
-		var ends []func()
-		for _, c := range hand {
-			r.strike(c.name)
-			ends = append(ends, c.begin(r))
-		}
+		end := r.play(hand)
 		r.pause(300 * time.Millisecond)
 		// Some troubles pass without a crash, to show that the agent recovers by itself.
 		count := min(len(crashes), r.random.IntN(4))
@@ -181,13 +209,24 @@ func (r *run) torment(kills, powerCuts int) {
 			crash()
 		}
 		crashes = crashes[count:]
+		end()
+		if len(deck) == 0 {
+			deck, firstDeck = r.shuffledTroubles(), false
+		}
+	}
+}
+
+func (r *run) play(hand []card) (end func()) {
+	var ends []func()
+	for _, c := range hand {
+		r.strike(c.name)
+		ends = append(ends, c.begin(r))
+	}
+	return func() {
 		for _, end := range ends {
 			end()
 		}
 		r.note("all is well")
-		if len(deck) == 0 {
-			deck, firstDeck = r.shuffledTroubles(), false
-		}
 	}
 }
 
@@ -221,7 +260,8 @@ func (r *run) shuffledTroubles() (deck []card) {
 // draw takes up to n troubles of different parts.
 func draw(deck []card, n int) (hand, rest []card) {
 	for _, c := range deck {
-		if len(hand) < n && (len(hand) == 0 || !c.first && hand[0].part != c.part) {
+		taken := slices.ContainsFunc(hand, func(held card) bool { return held.part == c.part })
+		if len(hand) < n && (len(hand) == 0 || !c.first && !taken) {
 			hand = append(hand, c)
 		} else {
 			rest = append(rest, c)

@@ -11,8 +11,8 @@ import (
 
 // A sender plays the devices of one kind of input.
 type sender struct {
-	// input is the agent's input, as a YAML flow mapping.
-	input string
+	// name and input are the agent's input, the latter as a YAML flow mapping.
+	name, input string
 	// link is the way between devices and agent, if that is TCP.
 	link *link.Link
 	// send connects, and sends what it is fed until the connection breaks or ctx ends. It enters each of the
@@ -29,8 +29,8 @@ const mostOwed = 3000
 
 // feed issues so many messages a second, while they are taken, until ctx ends.
 func (l *ledger) feed(ctx context.Context, rate int, to chan<- message) {
-	const ticks = 200
-	ticker := time.NewTicker(time.Second / ticks)
+	ticks := min(rate, 200)
+	ticker := time.NewTicker(time.Second / time.Duration(ticks))
 	defer ticker.Stop()
 	for due := 0; ctx.Err() == nil; due %= ticks {
 		<-ticker.C

@@ -11,21 +11,29 @@ import (
 	"github.com/edgespool/edgespool/test/servers"
 )
 
-// A store is a database that already knows "level" as a float.
+// A store is what some sinks write to. A database with types already knows "level" as a float.
 type store struct {
 	name string
-	log  func() string
+	// log may be nil.
+	log func() string
 	// sinks are the agent's sinks for it, by name.
 	sinks map[string]storeSink
-	link  *link.Link
+	// link is nil for files.
+	link *link.Link
 	// troubles are the ways in which the server fails.
 	troubles []trouble
 }
 
 type storeSink struct {
 	config string
-	// rows have the device among their values.
+	// rows are those of the ledger's messages, with the device among their values. It is nil for a sink of notices.
 	rows func() []servers.Row
+	// simulated counts the values from the soak's simulated devices.
+	simulated func() int
+	// alarms counts the alarms and alerts. It is nil where they are not sent, or come as digests.
+	alarms func() int
+	// untyped says that it refuses no level.
+	untyped bool
 }
 
 func influxDB(t *testing.T) *store {
@@ -37,13 +45,16 @@ func influxDB(t *testing.T) *store {
 	return &store{
 		name: "influxdb", log: db.Log, link: way,
 		sinks: map[string]storeSink{"influxdb": {
-			fmt.Sprintf(`{type: influxdb, version: 1, url: "http://%s", database: site}`, way.Addr),
-			func() []servers.Row {
+			config: fmt.Sprintf(`{type: influxdb, version: 1, url: "http://%s", database: site}`, way.Addr),
+			rows: func() []servers.Row {
 				return db.Query(t, "site", "SELECT * FROM "+measurement+" WHERE time > 1500000000s")
+			},
+			simulated: func() int {
+				return sumCounts(db.Query(t, "site", "SELECT count(*) FROM "+strings.Join(simulatedMeasurements, ", ")))
 			},
 		}},
 		troubles: []trouble{
-			{name: "InfluxDB stops", begin: func(*run) func() { db.Stop(t); return func() { db.Start(t) } }},
+			stops("InfluxDB stops", db),
 			{name: "InfluxDB kills", begin: func(r *run) func() {
 				db.Kill()
 				if db.TrimLogs(t) > 0 {
@@ -70,21 +81,39 @@ func ioTDB(t *testing.T) *store {
 	return &store{
 		name: "iotdb", log: db.Log, link: way,
 		sinks: map[string]storeSink{
-			"tree": {sink("tree", "tree"), func() []servers.Row {
+			"tree": {config: sink("tree", "tree"), rows: func() []servers.Row {
 				rows := db.QueryTree(t, "SELECT * FROM "+tree+".* ALIGN BY DEVICE")
 				for _, row := range rows {
 					row.Values["device"] = strings.TrimPrefix(row.Values["Device"].(string), tree+".")
 					delete(row.Values, "Device")
 				}
 				return rows
+			}, simulated: func() (values int) {
+				for _, path := range []string{"root.tree.tasmota_*", "root.tree.sparkplug", "root.Station_A"} {
+					values += sumCounts(db.QueryTree(t, "SELECT count(*) FROM "+path+".**"))
+				}
+				return values
 			}},
-			"table": {sink("table", "tables"), func() []servers.Row { return db.QueryTable(t, "tables", "SELECT * FROM "+measurement) }},
+			"table": {config: sink("table", "tables"), rows: func() []servers.Row {
+				return db.QueryTable(t, "tables", "SELECT * FROM "+measurement)
+			}, simulated: func() (values int) {
+				for _, table := range simulatedMeasurements {
+					var counts []string
+					for _, column := range db.QueryTable(t, "tables", "DESCRIBE "+table) {
+						if column.Values["Category"] == "FIELD" {
+							counts = append(counts, fmt.Sprintf("count(%q)", column.Values["ColumnName"]))
+						}
+					}
+					values += sumCounts(db.QueryTable(t, "tables", "SELECT "+strings.Join(counts, ", ")+" FROM "+table))
+				}
+				return values
+			}},
 		},
 		// A restart takes many seconds.
 		troubles: []trouble{
 			{name: "IoTDB stops", most: 1, begin: func(*run) func() { db.StopDataNode(t); return func() { db.Start(t) } }},
 			{name: iotdbKills, most: 2, first: true, begin: func(r *run) func() {
-				r.awaitDelivery()
+				r.awaitDelivery("tree", "table")
 				db.KillDataNode()
 				return func() { db.Start(t) }
 			}},
@@ -93,3 +122,17 @@ func ioTDB(t *testing.T) *store {
 }
 
 const iotdbKills = "IoTDB kills"
+
+func sumCounts(rows []servers.Row) (sum int) {
+	for _, row := range rows {
+		for _, count := range row.Values {
+			switch count := count.(type) {
+			case int64:
+				sum += int(count)
+			case float64:
+				sum += int(count)
+			}
+		}
+	}
+	return sum
+}

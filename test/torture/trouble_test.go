@@ -7,6 +7,7 @@ import (
 
 	"github.com/edgespool/edgespool/test/agentproc"
 	"github.com/edgespool/edgespool/test/link"
+	"github.com/edgespool/edgespool/test/servers"
 )
 
 // A trouble is a fault that lasts until it is ended.
@@ -21,7 +22,22 @@ type trouble struct {
 	noCrashes bool
 }
 
+type server interface {
+	Start(servers.TB)
+	Stop(servers.TB)
+}
+
+func stops(name string, s server) trouble {
+	return trouble{name: name, begin: func(r *run) func() {
+		s.Stop(r.t)
+		return func() { s.Start(r.t) }
+	}}
+}
+
 func linkTroubles(whose string, l *link.Link) []trouble {
+	if l == nil {
+		return nil
+	}
 	restore := func(r *run) func() { return func() { l.Restore(r.t) } }
 	stall := func(r *run) func() {
 		// A stall ends with the late arrival of what was held back, or with its loss.
@@ -62,12 +78,12 @@ var diskTroubles = []trouble{
 	}},
 }
 
-// awaitDelivery returns once every sink has confirmed more records.
-func (r *run) awaitDelivery() {
+// awaitDelivery returns once these sinks have confirmed more records.
+func (r *run) awaitDelivery(sinks ...string) {
 	before := r.agent.Status(r.t)
-	r.agent.WaitStatus(r.t, "every sink has confirmed more", func(s agentproc.Status) bool {
-		for name, sink := range s.Sinks {
-			if sink.Delivered < before.Sinks[name].Delivered+100 {
+	r.agent.WaitStatus(r.t, "the sinks have confirmed more", func(s agentproc.Status) bool {
+		for _, name := range sinks {
+			if s.Sinks[name].Delivered < before.Sinks[name].Delivered+100 {
 				return false
 			}
 		}
