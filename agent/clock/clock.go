@@ -6,8 +6,6 @@
 package clock
 
 import (
-	"cmp"
-	"encoding/json"
 	"log/slog"
 	"math"
 	"slices"
@@ -15,7 +13,6 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/queue"
-	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/spool"
 )
 
@@ -27,38 +24,9 @@ const (
 	restAfter = time.Minute
 	// A clock that is set again and again keeps its first corrections only.
 	maxSteps = 64
-	// maxDoubtful bounds the ranges that a sink's filter leaves between its batches. The shortest count as offered.
-	maxDoubtful = 64
 	// unknownEnd ends a step's range until the intake says which record was the last one before it.
 	unknownEnd = math.MaxUint64
 )
-
-// A System is the machine's clock.
-type System interface {
-	// Now returns the time in nanoseconds since 1970, and the time on a cheap clock that never steps.
-	Now() (wall int64, steady time.Duration)
-	// Boot names this run of the machine, and gives the time at which Now implies that it began.
-	// Unlike the steady clock, that is not moved by sleep.
-	Boot() (id string, began int64)
-	// Verified reports whether a time service has confirmed the clock.
-	Verified() bool
-}
-
-type state struct {
-	Boot  string `json:"boot"`
-	Began int64  `json:"began"`
-	// Doubtful are this boot's records, present and future, that a step would still correct.
-	Doubtful spool.Ranges `json:"doubtful"`
-	// Sending says that Doubtful may be stale, as offers are not stored one by one: that would double
-	// the writes to flash. After a crash, all records then count as offered.
-	Sending bool   `json:"sending"`
-	Steps   []step `json:"steps"`
-}
-
-type step struct {
-	Records spool.Ranges `json:"records"`
-	Offset  int64        `json:"offset"`
-}
 
 // A Clock belongs to one queue of a spool. It is safe for concurrent use.
 type Clock struct {
@@ -121,23 +89,6 @@ func open(store *spool.Spool, queue, key string, system System, log *slog.Logger
 	return c
 }
 
-// Stored returns the corrections of a spool that is only being read, for Correct.
-func Stored(store *spool.Spool) *Clock {
-	return &Clock{state: load(store, stateKey), alarms: &Clock{state: load(store, alarmsKey)}}
-}
-
-func load(store *spool.Spool, key string) (s state) {
-	if json.Unmarshal(store.State(key), &s) != nil {
-		return state{}
-	}
-	return s
-}
-
-func (c *Clock) save() {
-	encoded, _ := json.Marshal(c.state) // Numbers and strings always encode.
-	c.spool.Stage(map[string][]byte{c.key: encoded})
-}
-
 // Now returns the time for the records numbered from next on, the steady time, and how far the clock
 // has stepped since the last call.
 func (c *Clock) Now(next uint64) (wall int64, steady time.Duration, shift int64) {
@@ -188,64 +139,6 @@ func (c *Clock) endSteps(next uint64) {
 		c.state.Steps[i].Records.Remove(spool.Range{First: next, End: unknownEnd})
 	}
 	c.state.Steps = slices.DeleteFunc(c.state.Steps, func(s step) bool { return len(s.Records) == 0 })
-}
-
-// Offer corrects a batch that is about to leave the agent, and fixes its times for good.
-func (c *Clock) Offer(batch *record.Batch) {
-	if batch.Len() == 0 {
-		return
-	}
-	c.mu.Lock()
-	_, c.lastOffer = c.read()
-	if len(c.state.Doubtful) > 0 {
-		c.markOffered(batch.Records)
-	}
-	c.correct(batch)
-	unsynced := c.unsynced
-	c.mu.Unlock()
-
-	// If the disk fails the batch goes all the same: only delivery can make room.
-	if unsynced > 0 && c.spool.Commit(spool.Change{}) == nil {
-		c.mu.Lock()
-		if c.unsynced == unsynced {
-			c.unsynced = 0
-		}
-		c.mu.Unlock()
-	}
-}
-
-func (c *Clock) markOffered(records []record.Record) {
-	span := spool.Range{First: records[0].Number, End: records[len(records)-1].Number + 1}
-	stamped := slices.ContainsFunc(records, func(r record.Record) bool { return r.Stamped })
-	// No step concerns the devices' own times, but left in, each batch of them would be a range for ever.
-	if stamped || span.Count() == uint64(len(records)) {
-		c.state.Doubtful.Remove(span)
-	}
-	for len(c.state.Doubtful) > maxDoubtful {
-		c.state.Doubtful.Remove(slices.MinFunc(c.state.Doubtful, func(a, b spool.Range) int { return cmp.Compare(a.Count(), b.Count()) }))
-	}
-	if stamped && !c.state.Sending {
-		c.state.Sending = true
-		c.unsynced++
-		c.save()
-	}
-}
-
-// Correct gives a batch of the queue's records the times that they would be offered with.
-func (c *Clock) Correct(batch *record.Batch) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.correct(batch)
-}
-
-func (c *Clock) correct(batch *record.Batch) {
-	for _, s := range c.state.Steps {
-		for i := range batch.Records {
-			if r := &batch.Records[i]; r.Stamped && s.Records.Contains(r.Number) {
-				r.Time += s.Offset
-			}
-		}
-	}
 }
 
 // Tend notices what happens while no record passes. Call it every few seconds.

@@ -2,6 +2,8 @@ package presence
 
 import "time"
 
+const usualLimit = 15 * time.Minute
+
 // A rhythm recognises a device that always pauses for long, and tells it from one that has had outages.
 type rhythm struct {
 	// pause is the last long gap between contacts, and ended is when it did.

@@ -5,11 +5,8 @@
 package rules
 
 import (
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/edgespool/edgespool/agent/alarm"
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -58,12 +55,8 @@ type Engine struct {
 	out               *record.Batch
 }
 
-const (
-	// stateBudget holds some ten thousand alarms.
-	stateBudget = 8 << 20
-	// idleAfter gives a device that reports every five minutes a few turns.
-	idleAfter = 20 * time.Minute
-)
+// stateBudget holds some ten thousand alarms.
+const stateBudget = 8 << 20
 
 // New goes on from the state that an earlier engine flushed, even one with other rules. The state stays
 // within room bytes.
@@ -79,47 +72,8 @@ func New(rules []Rule, stored format.Store, room int64, now time.Duration) *Engi
 		sources[declared.Name], e.sources = own, append(e.sources, own...)
 	}
 	e.loadWindows(stored, sources)
-	for _, key := range stored.Keys(alarm.RulesPrefix) {
-		kept, ok := alarm.Decode(stored.Load(key))
-		if s := e.stateFor(&kept.Alarm, sources); ok && s != nil {
-			if s.restore(kept, now); !s.raised() && s.changing == 0 {
-				e.unsaved[s.stateKey] = s
-			}
-			continue
-		}
-		if e.obsolete = append(e.obsolete, key); kept.State == record.Raised {
-			e.orphans = append(e.orphans, kept.Alarm)
-		}
-	}
+	e.loadAlarms(stored, sources)
 	return e
-}
-
-// ownRule makes the rule of an alert about the engine. Its trouble must be gone for a while, since it
-// may show with only one device of many.
-func ownRule(name, severity string) *rule {
-	return &rule{pattern: record.Alarm{Origin: record.FromAgent, Name: name, Severity: severity}, clearHold: 15 * time.Minute}
-}
-
-// stateFor returns the state of a stored alarm, or nil if today's rules would not raise it.
-func (e *Engine) stateFor(a *record.Alarm, sources map[string][]*source) *state {
-	if a.Origin == record.FromAgent {
-		name, _ := a.Subject.Tag("rule")
-		switch own := sources[name]; {
-		case a.Name == e.overflow.pattern.Name:
-			return e.add(stateKey{e.overflow, a.Subject, ""})
-		case len(own) > 0 && own[0].rule.script != nil:
-			return e.add(stateKey{e.failing, a.Subject, ""})
-		}
-		return nil
-	}
-	switch own := sources[a.Name]; {
-	case len(own) == 0:
-	case own[0].rule.script != nil:
-		return e.states[stateKey{own[0].rule, a.Subject, a.Field}]
-	case a.When != "" && own[0].takesSeries(a.Subject) && format.MatchAny(own[0].Field, a.Field):
-		return e.add(stateKey{own[0].rule, a.Subject, a.Field})
-	}
-	return nil
 }
 
 // Judge looks at the records of data from first on, and appends to alarms what comes of them.
@@ -207,18 +161,6 @@ func (e *Engine) Tend(now time.Duration, alarms *record.Batch) (changed bool) {
 	return len(e.unsaved)+len(e.obsolete) > 0
 }
 
-// report tells of the engine's own trouble, or with "" that there is none.
-func (e *Engine) report(own *rule, subject record.Series, trouble string) {
-	s := e.states[stateKey{own, subject, ""}]
-	if s == nil && trouble == "" {
-		return
-	} else if s == nil {
-		s = e.add(stateKey{own, subject, ""})
-	}
-	s.stamped, s.note = true, strings.ToValidUTF8(trouble[:min(len(trouble), longestMessage)], "")
-	e.observe(s, trouble != "", time.Now().UnixNano())
-}
-
 // Shift follows a step of the agent's clock, so that it neither ends a hold time nor makes news look like history.
 func (e *Engine) Shift(by int64) {
 	for _, s := range e.states {
@@ -241,29 +183,4 @@ func (e *Engine) Shift(by int64) {
 		}
 		s.alarmChanged, e.unsaved[s.stateKey] = true, s
 	}
-}
-
-// Idle names the rules with a selector that has matched no number in a long while since the start.
-func (e *Engine) Idle(now time.Duration) (names []string) {
-	for _, s := range e.sources {
-		if !s.fed && now-e.began >= idleAfter {
-			names = append(names, s.rule.pattern.Name)
-		}
-	}
-	return slices.Compact(names)
-}
-
-// Flush puts what has changed into the state of the commit that holds the alarms.
-func (e *Engine) Flush(commit map[string][]byte) {
-	// An orphan's key goes with the record that clears it.
-	if len(e.orphans) == 0 {
-		for _, key := range e.obsolete {
-			commit[key] = nil
-		}
-		e.obsolete = nil
-	}
-	for _, s := range e.unsaved {
-		s.save(commit)
-	}
-	clear(e.unsaved)
 }

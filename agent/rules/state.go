@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/edgespool/edgespool/agent/alarm"
 	"github.com/edgespool/edgespool/agent/record"
 )
 
@@ -172,43 +171,4 @@ func (e *Engine) flip(s *state, at int64) {
 		s.told = &a
 	}
 	s.changing, s.alarmChanged, e.unsaved[s.stateKey] = 0, true, s
-}
-
-func (s *state) save(commit map[string][]byte) {
-	keep := s.raised() || s.changing != 0
-	if !s.windowsChanged && !keep && !s.stored {
-		return // It came and went between two commits.
-	}
-	kept := alarm.Kept{Alarm: s.alarm(""), Changing: s.changing}
-	if s.id == "" {
-		s.id = alarm.ID(&kept.Alarm)
-	}
-	if s.windowsChanged {
-		commit[windowsPrefix+s.id] = s.encodeWindows()
-	}
-	if s.alarmChanged && keep {
-		if s.raised() {
-			kept.Alarm = *s.told
-		} else if s.value != nil {
-			kept.Value = *s.value
-		}
-		commit[alarm.RulesPrefix+s.id] = kept.Encode()
-	} else if !keep && s.stored {
-		commit[alarm.RulesPrefix+s.id] = nil
-	}
-	s.stored, s.windowsChanged, s.alarmChanged = keep, false, false
-}
-
-// restore starts the hold time afresh, but for samples that prove it: nobody knows what happened meanwhile.
-func (s *state) restore(kept alarm.Kept, now time.Duration) {
-	if kept.State == record.Raised {
-		s.told = &kept.Alarm
-		s.order = order{kept.Time.UnixNano(), now}
-	} else if v, ok := kept.Value.(float64); ok {
-		s.number, s.value = v, &s.number
-	}
-	s.changing, s.due, s.stored = kept.Changing, now+s.hold(), true
-	if l := s.rule.limits; l != nil && s.value != nil && l.raising.holds(s.number) != l.inside {
-		s.changing = 0 // The limits have changed, and the value that began the wait is within them.
-	}
 }

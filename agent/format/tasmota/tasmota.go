@@ -141,3 +141,10 @@ func readTime(v jsonscan.Value) format.Time {
 	}
 	return t
 }
+
+// Made implements format.Recognizer.
+func (*decoder) Made(series record.Series) bool {
+	_, ok := series.Tag("message_type")
+	_, sourced := series.Tag("source")
+	return ok && sourced
+}

@@ -1,0 +1,70 @@
+package clock
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/spool"
+)
+
+// maxDoubtful bounds the ranges that a sink's filter leaves between its batches. The shortest count as offered.
+const maxDoubtful = 64
+
+// Offer corrects a batch that is about to leave the agent, and fixes its times for good.
+func (c *Clock) Offer(batch *record.Batch) {
+	if batch.Len() == 0 {
+		return
+	}
+	c.mu.Lock()
+	_, c.lastOffer = c.read()
+	if len(c.state.Doubtful) > 0 {
+		c.markOffered(batch.Records)
+	}
+	c.correct(batch)
+	unsynced := c.unsynced
+	c.mu.Unlock()
+
+	// If the disk fails the batch goes all the same: only delivery can make room.
+	if unsynced > 0 && c.spool.Commit(spool.Change{}) == nil {
+		c.mu.Lock()
+		if c.unsynced == unsynced {
+			c.unsynced = 0
+		}
+		c.mu.Unlock()
+	}
+}
+
+func (c *Clock) markOffered(records []record.Record) {
+	span := spool.Range{First: records[0].Number, End: records[len(records)-1].Number + 1}
+	stamped := slices.ContainsFunc(records, func(r record.Record) bool { return r.Stamped })
+	// No step concerns the devices' own times, but left in, each batch of them would be a range for ever.
+	if stamped || span.Count() == uint64(len(records)) {
+		c.state.Doubtful.Remove(span)
+	}
+	for len(c.state.Doubtful) > maxDoubtful {
+		c.state.Doubtful.Remove(slices.MinFunc(c.state.Doubtful, func(a, b spool.Range) int { return cmp.Compare(a.Count(), b.Count()) }))
+	}
+	if stamped && !c.state.Sending {
+		c.state.Sending = true
+		c.unsynced++
+		c.save()
+	}
+}
+
+// Correct gives a batch of the queue's records the times that they would be offered with.
+func (c *Clock) Correct(batch *record.Batch) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.correct(batch)
+}
+
+func (c *Clock) correct(batch *record.Batch) {
+	for _, s := range c.state.Steps {
+		for i := range batch.Records {
+			if r := &batch.Records[i]; r.Stamped && s.Records.Contains(r.Number) {
+				r.Time += s.Offset
+			}
+		}
+	}
+}
