@@ -97,8 +97,8 @@ func (b *Builder) asFloat(c *cell, from record.Kind, s *slot) (record.Value, boo
 	if from == record.Float && c.length == 0 {
 		return c.value, true
 	}
-	number := b.asText(c, from)
-	if !IsNumber(number) {
+	number, ok := unpadded(b.asText(c, from))
+	if !ok {
 		return record.Value{}, false
 	}
 	v, finite := record.ParseFloat(number)
@@ -110,8 +110,8 @@ func (b *Builder) asInteger(c *cell, from record.Kind) (integer, bool) {
 	if mantissa, scale, ok := c.value.Decimal(); ok && scale == 0 && from == record.Float && c.length == 0 {
 		return integer{magnitude: uint64(max(mantissa, -mantissa)), negative: mantissa < 0, whole: true}, true
 	}
-	number := b.asText(c, from)
-	if !IsNumber(number) {
+	number, ok := unpadded(b.asText(c, from))
+	if !ok {
 		return integer{}, false
 	}
 	return readInteger(number, 0)

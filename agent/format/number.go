@@ -17,6 +17,27 @@ func NumberLength(text []byte) int {
 // IsNumber reports whether text is exactly one JSON number.
 func IsNumber(text []byte) bool { return len(text) > 0 && NumberLength(text) == len(text) }
 
+// unpadded returns the JSON number that text is, but for a plus sign and zeros in front, as meters of a fixed width print them.
+func unpadded(text []byte) (number []byte, ok bool) {
+	if IsNumber(text) {
+		return text, true
+	}
+	digits, negative := bytes.CutPrefix(text, []byte("-"))
+	if !negative {
+		digits = bytes.TrimPrefix(text, []byte("+"))
+	}
+	for len(digits) > 1 && digits[0] == '0' && digits[1]-'0' <= 9 {
+		digits = digits[1:]
+	}
+	if !IsNumber(digits) || digits[0] == '-' {
+		return nil, false
+	}
+	if negative {
+		digits = append([]byte("-"), digits...)
+	}
+	return digits, true
+}
+
 // NonFiniteLength returns the length of the nan, -nan, inf or -inf, in any case, at the start of text, or 0.
 func NonFiniteLength(text []byte) int {
 	word := bytes.TrimPrefix(text, []byte("-"))
