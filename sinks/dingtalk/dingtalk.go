@@ -61,7 +61,7 @@ func (dialect) Code(body []byte) (int, bool) {
 	return code, err == nil
 }
 
-func (dialect) Judge(code int) robot.Failure {
+func (dialect) Judge(code int, _ []byte) robot.Failure {
 	switch code {
 	case 130101, 410100:
 		return robot.Failure{After: time.Minute, Remedy: "over 20 messages a minute block a robot for ten minutes; if gateways share it, give them a longer pause"}

@@ -2,6 +2,7 @@
 package feishu
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -56,10 +57,13 @@ func (dialect) Code(body []byte) (int, bool) {
 	return 0, false
 }
 
-func (dialect) Judge(code int) robot.Failure {
+func (dialect) Judge(code int, body []byte) robot.Failure {
+	tooFast := robot.Failure{After: 30 * time.Second, Remedy: "a bot takes 100 messages a minute, and fewer on the hour and half hour"}
 	switch code {
 	case 11232:
-		return robot.Failure{After: 30 * time.Second, Remedy: "a bot takes 100 messages a minute, and fewer on the hour and half hour"}
+		return tooFast
+	case 19007:
+		return robot.Failure{Remedy: "the bot is disabled; enable it, or set the url of another"}
 	case 19001:
 		return robot.Failure{Remedy: "check the token at the end of url"}
 	case 19021:
@@ -69,6 +73,10 @@ func (dialect) Judge(code int) robot.Failure {
 	case 19024:
 		return robot.Failure{Remedy: "put one of the bot's keywords in title"}
 	case 9499:
+		// The code for a bad request also comes for too many, and then the words are not at fault.
+		if bytes.Contains(bytes.ToLower(body), []byte("too many")) {
+			return tooFast
+		}
 		return robot.Failure{Objects: true}
 	}
 	return robot.Failure{}

@@ -21,3 +21,9 @@ func TestTheOlderConfirmationCounts(t *testing.T) {
 		t.Errorf("got %d, %v", code, ok)
 	}
 }
+
+func TestTooManyRequestsCostNoDetails(t *testing.T) {
+	if got := (dialect{}).Judge(9499, []byte(`{"code":9499,"msg":"too many request","data":{}}`)); got.Objects || got.After == 0 {
+		t.Errorf("got %+v, want a wait", got)
+	}
+}

@@ -47,8 +47,8 @@ type Dialect interface {
 	Request(text, secret string, now time.Time, query url.Values) (message any)
 	// Code reads the code of a reply's body, where 0 means sent.
 	Code(body []byte) (code int, ok bool)
-	// Judge explains a code other than 0.
-	Judge(code int) Failure
+	// Judge explains a code other than 0, and the body that it came in.
+	Judge(code int, body []byte) Failure
 }
 
 // A Failure is what a code means.
@@ -135,7 +135,7 @@ func (r *robot) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	}
 	switch code, ok := r.dialect.Code(reply.Body); {
 	case ok && code != 0:
-		failure := r.dialect.Judge(code)
+		failure := r.dialect.Judge(code, reply.Body)
 		result = r.Failure(reply, failure.Remedy)
 		result.After, r.objected = max(result.After, failure.After), r.objected || failure.Objects
 		result.Err = fmt.Errorf("the robot did not send the message: %w", result.Err)
