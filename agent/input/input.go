@@ -149,7 +149,7 @@ type Message struct {
 	// Device names the sender, if the input knows it. It is set also where the stream has a Device.
 	Device string
 	// Urgent says that the sender may send nothing more until it has an answer. The message is
-	// committed at once, or refused with ErrBusy if commits are failing.
+	// committed without delay, or refused with ErrBusy if commits are failing.
 	Urgent bool
 	// NeedsRoute makes it a fault, ErrUnrouted, if no route takes the message.
 	NeedsRoute bool

@@ -65,18 +65,22 @@ func (in *Intake) close() {
 func (in *Intake) untilDue() time.Duration {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	now := in.clock.Steady()
+	// This also holds for an empty group, so that its first message need not kick.
+	in.wakeAt = in.lastCommit + calmInterval
 	switch {
-	case !in.open.dirty:
+	case !in.open.dirty && in.wakeAt <= now:
 		in.wakeAt = never
 		return time.Hour
 	case in.full():
 		return 0
+	case in.open.urgent > 0:
+		in.wakeAt = min(in.wakeAt, in.gathering.until)
 	}
-	in.wakeAt = in.lastCommit + calmInterval
 	for _, s := range in.open.streams {
 		in.wakeAt = min(in.wakeAt, s.pacer.due)
 	}
-	return in.wakeAt - in.clock.Steady()
+	return in.wakeAt - now
 }
 
 // commit stores the open group, trying until that succeeds or ctx ends.
@@ -165,6 +169,7 @@ func (in *Intake) release(g *group) {
 	for _, s := range g.streams {
 		s.release(now)
 	}
+	in.gathering.begin(now, now-in.lastCommit, g.urgent)
 	g.batch.Reset()
 	g.alarms.Reset()
 	clear(g.streams)

@@ -30,6 +30,7 @@ type group struct {
 	letters deadletter.Messages
 	state   map[string][]byte
 	streams []*stream // Those that wait for it.
+	urgent  int       // Counts the messages whose senders wait.
 	// oldest and newest are receive times.
 	oldest, newest int64
 	dirty          bool
@@ -57,7 +58,8 @@ type Intake struct {
 	stalled            error // Why the last commit failed.
 	closed             bool
 
-	held held
+	held      held
+	gathering gathering
 
 	ports   map[string]*Port
 	books   map[string]*Books

@@ -80,10 +80,11 @@ func (s *stream) Submit(m *input.Message) (fault, err error) {
 		}
 		s.ids, s.uncommitted = append(s.ids, m.ID), s.uncommitted+1
 		s.pacer.arrived(steady, s.committing+s.uncommitted, s.uncommitted)
-		if m.Urgent {
-			s.pacer.due = steady
+		if due = s.pacer.due; m.Urgent {
+			g.urgent++
+			in.gathering.arrived(steady)
+			due, s.pacer.due = in.gathering.until, never
 		}
-		due = s.pacer.due
 	} else {
 		s.port.unanswered++
 	}

@@ -1,7 +1,6 @@
 package listener
 
 import (
-	"context"
 	"net/netip"
 	"sync/atomic"
 	"time"
@@ -21,11 +20,12 @@ type Listener struct {
 	filters atomic.Pointer[[]string]
 	homes   topic.Homes
 	memory  *memory
+	spare   chan *errand
 }
 
 // New takes valid options.
 func New(o *Options, env input.Env) (*Listener, error) {
-	l := &Listener{Env: env, Options: o, Timeout: time.Duration(o.Timeout), Idle: time.Duration(o.IdleTimeout), memory: newMemory()}
+	l := &Listener{Env: env, Options: o, Timeout: time.Duration(o.Timeout), Idle: time.Duration(o.IdleTimeout), memory: newMemory(), spare: make(chan *errand, spareErrands)}
 	l.homes, _ = topic.ParseHomes(o.DeviceTopic)
 	l.filters.Store(&env.Filters)
 	return l, o.setKeys(&l.Gate)
@@ -53,25 +53,4 @@ func (l *Listener) Refused(from netip.AddrPort, r *Refusal) {
 	if r.Event != "" {
 		l.Note(r.Event, "refused a sender", "from", from.Addr().Unmap(), "cause", r.Text)
 	}
-}
-
-// Store returns nil once m is on disk. It empties body, which holds m's payload and may be nil, as soon as
-// m is decoded. After ErrBusy the message may yet be stored.
-func (l *Listener) Store(ctx context.Context, m *input.Message, body *Body) *Refusal {
-	stream := l.Intake.Open(input.StreamOptions{Window: 1})
-	defer stream.Close()
-	m.Urgent, m.NeedsRoute = m.WantsAck, true
-	fault, err := stream.Submit(m)
-	if body != nil {
-		body.Release()
-	}
-	if err == nil && m.WantsAck {
-		ctx, cancel := context.WithTimeout(ctx, l.Timeout)
-		defer cancel()
-		_, err = stream.Synced(ctx, nil)
-	}
-	if err != nil {
-		return ErrBusy
-	}
-	return verdict(fault)
 }

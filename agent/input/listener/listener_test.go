@@ -163,6 +163,22 @@ func TestBodiesShareTheirMemoryAndAllFinish(t *testing.T) {
 	})
 }
 
+func TestALateSyncIsNoYesForTheNextRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newListener(t, func(*Options) {})
+		in := l.Intake.(*inputtest.Intake)
+		for i, want := range []*Refusal{nil, ErrBusy, ErrBusy, nil} {
+			if want != nil {
+				in.Hold()
+			}
+			if got := l.Store(t.Context(), &input.Message{WantsAck: true}, nil); got != want {
+				t.Errorf("request %d: got %v, want %v", i, got, want)
+			}
+			in.Sync()
+		}
+	})
+}
+
 func TestAMessageThatIsHeldForLaterIsAYes(t *testing.T) {
 	if refusal := verdict(fmt.Errorf("no types yet: %w", format.ErrHeld)); refusal != nil {
 		t.Error(refusal)

@@ -1,0 +1,66 @@
+package listener
+
+import (
+	"context"
+	"time"
+
+	"github.com/edgespool/edgespool/agent/input"
+)
+
+const spareErrands = 128
+
+// An errand takes one request at a time to the spool. It is kept for another, since a stream, a context and
+// a timer cost as much to make as a small message to decode.
+type errand struct {
+	stream input.Stream
+	ctx    context.Context
+	cancel context.CancelFunc
+	// overdue cancels ctx.
+	overdue *time.Timer
+	ids     [1]uint16
+}
+
+// Store returns nil once m is on disk. It empties body, which holds m's payload and may be nil, as soon as
+// m is decoded. After ErrBusy the message may yet be stored. ctx is that of the input's Run.
+func (l *Listener) Store(ctx context.Context, m *input.Message, body *Body) *Refusal {
+	e := l.beginErrand(ctx)
+	m.Urgent, m.NeedsRoute = m.WantsAck, true
+	fault, err := e.stream.Submit(m)
+	if body != nil {
+		body.Release()
+	}
+	if err == nil && m.WantsAck {
+		_, err = e.stream.Synced(e.ctx, e.ids[:0])
+	}
+	l.endErrand(e, err)
+	if err != nil {
+		return ErrBusy
+	}
+	return verdict(fault)
+}
+
+func (l *Listener) beginErrand(ctx context.Context) *errand {
+	select {
+	case e := <-l.spare:
+		e.overdue.Reset(l.Timeout)
+		return e
+	default:
+	}
+	e := &errand{stream: l.Intake.Open(input.StreamOptions{Window: 1})}
+	e.ctx, e.cancel = context.WithCancel(ctx)
+	e.overdue = time.AfterFunc(l.Timeout, e.cancel)
+	return e
+}
+
+// endErrand keeps none that has failed: the late sync of its message would pass for that of the next.
+func (l *Listener) endErrand(e *errand, err error) {
+	if e.overdue.Stop() && err == nil {
+		select {
+		case l.spare <- e:
+			return
+		default:
+		}
+	}
+	e.cancel()
+	e.stream.Close()
+}
