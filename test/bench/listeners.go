@@ -36,7 +36,7 @@ type dialer func(ctx context.Context, addr, device string) (client, error)
 func viaListener(kind string, dial dialer) inputKind {
 	return func(s *scope) source {
 		addr := servers.FreeAddr(s)
-		return source{keys: fmt.Sprintf("type: %s, listen: %q", kind, addr), silent: kind == "coap", dial: func() (sender, error) {
+		return source{keys: fmt.Sprintf("type: %s, listen: %q", kind, addr), addr: addr, silent: kind == "coap", dial: func() (sender, error) {
 			all := &clients{messages: make(chan simulate.Message)}
 			all.group, all.ctx = errgroup.WithContext(s.ctx)
 			for i := range listenerClients {

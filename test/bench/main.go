@@ -57,6 +57,7 @@ func main() {
 	chosen := flag.String("sections", "targets,matrix", "what to run: "+sectionNames())
 	only := flag.String("only", "", "run only the cases whose names match this regular expression")
 	floor := flag.String("floor", "", "be the subscriber that only acknowledges, of the broker at this address")
+	bare := flag.String("bare", "", "be the server that only answers, as KIND=ADDRESS")
 	flag.StringVar(&b.agent, "agent", "bin/edgespool", "the binary to measure")
 	flag.StringVar(&b.agent386, "agent-386", "bin/linux-386-slim/edgespool", "its build for 386")
 	flag.StringVar(&b.agentARM, "agent-arm", "bin/linux-armv7-slim/edgespool", "its build for ARM, run by qemu-arm-static")
@@ -72,6 +73,8 @@ func main() {
 	var err error
 	if *floor != "" {
 		err = acknowledgeOnly(*floor)
+	} else if *bare != "" {
+		err = serveBare(*bare, b.dir)
 	} else if b.only, err = regexp.Compile(*only); err == nil {
 		err = b.run(strings.Split(*chosen, ","))
 	}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -20,6 +21,8 @@ type path struct {
 	like string
 	// share is the part of the workload's messages that the larger run sends, if not all.
 	share float64
+	// bare names the one of bareServers that takes the place of the agent, if any.
+	bare string
 	// adjust completes the setup when the path is about to run.
 	adjust func(*scope, *setup)
 }
@@ -49,6 +52,11 @@ func allPaths(section *scope) []path {
 		p.work.topic = "+/{device}"
 		return p
 	}
+	floor := func(p path, name, bare string) path {
+		p.name, p.bare = "Floor: "+name, bare
+		return p
+	}
+	narrow := through("mqtt, 3.1.1 with a window of 20", viaMosquitto("protocol: 3.1.1", fmt.Sprint("max_inflight_messages ", narrowWindow)), 0.3)
 	spelled := func(format, keys string, spell speller, like string, share float64) path {
 		work := plain
 		work.format, work.keys, work.generate = format, keys, respelled(plain.generate, spell)
@@ -88,10 +96,13 @@ func allPaths(section *scope) []path {
 		{name: "Messages of 8 MiB, one record", setup: setup{work: shape{fields: 370_000, value: shortDecimal}.workload("", 1, 10), input: direct}},
 
 		through("mqtt, 5", viaMosquitto(""), 1),
-		through("mqtt, 3.1.1 with a window of 20", viaMosquitto("protocol: 3.1.1", "max_inflight_messages 20"), 0.3),
+		narrow,
+		floor(narrow, "two syncs for each window of 20, and no decoding", "mqtt"),
 		through("broker, 200 connections", viaBroker(200, 20), 1),
 		listening("http", dialHTTP),
+		floor(listening("http", dialHTTP), "net/http only answers 50 senders that wait", "http"),
 		listening("tcp", dialTCP),
+		floor(listening("tcp", dialTCP), "a TCP server only answers 50 senders that wait", "tcp"),
 		{name: "Input tcp, one sender that sends ahead", like: plainName, setup: setup{work: plain, input: viaLines}, adjust: func(_ *scope, u *setup) {
 			u.work.topic = "+/{device}"
 		}},
@@ -146,7 +157,11 @@ func paths(b *bench) {
 						p.adjust(s, &p.setup)
 					}
 					count := b.scaled(int(float64(p.work.messages*times) * cmp.Or(p.share, 1) / 10))
-					c = s.start(p.setup).flood(p.work.generate(s, p.work.devices*times, count))
+					if messages := p.work.generate(s, p.work.devices*times, count); p.bare != "" {
+						c = s.bare(p.bare, p.setup, messages)
+					} else {
+						c = s.start(p.setup).flood(messages)
+					}
 				})
 				return c
 			}
