@@ -14,6 +14,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/format/edgebox"
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/test/servers"
 )
@@ -27,7 +28,7 @@ func TestAPointKeepsItsTypeWheneverRedisIsAway(t *testing.T) {
 	server.Stop(t)
 
 	options := edgebox.NewOptions().(*edgebox.Options)
-	options.Redis = &edgebox.Redis{URL: server.URL}
+	options.Redis = &edgebox.Redis{URL: option.Secret(server.URL)}
 	r.routes = []route.Options{{Topic: "edgeData/+", Decoder: options}}
 	restartAndSend := func(metrics string) {
 		var packed bytes.Buffer

@@ -75,7 +75,9 @@ func (o BrokerOptions) Parse() (Broker, error) {
 	check(b.url.User.Username() == "" || o.Username == "", "username", "is also in the url; give it once")
 	check(inURL == "" || o.Password == "", "password", "is also in the url; give it once")
 	b.Username, b.Password = cmp.Or(o.Username, b.url.User.Username()), cmp.Or(string(o.Password), inURL)
-	check(b.tls || o.TLS == TLS{}, "tls", "has no effect on this url; start it with mqtts:// or wss://")
+	if !b.tls && o.TLS != (TLS{}) {
+		faults = append(faults, UnusedTLS("mqtts:// or wss://"))
+	}
 	check(IsMQTTText(b.Username), "username", MQTTTextRule)
 	check(len(b.Password) <= math.MaxUint16, "password", "must be at most 65,535 bytes")
 	check(b.Password == "" || b.Username != "" || o.Protocol == "5", "password", "needs a username, unless protocol is 5")

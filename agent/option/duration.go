@@ -92,3 +92,11 @@ func (d Duration) String() string {
 
 // MarshalText gives a text that reads back as the same duration.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// CheckTimeout reports the Fault of a connector's key timeout.
+func CheckTimeout(d Duration) error {
+	if d <= 0 {
+		return Faultf("timeout", "must be above zero, such as 30s")
+	}
+	return nil
+}

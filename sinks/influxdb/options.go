@@ -43,13 +43,15 @@ func (o *Options) token() string { return strings.TrimSpace(string(o.Token)) }
 func (o *Options) Validate() error {
 	base, urlFault := o.baseURL()
 	_, tlsFault := o.TLS.Client()
-	faults := []error{urlFault, tlsFault}
+	faults := []error{urlFault, tlsFault, option.CheckTimeout(o.Timeout)}
+	if urlFault == nil && base.Scheme == "http" && o.TLS != (option.TLS{}) {
+		faults = append(faults, option.UnusedTLS("https://"))
+	}
 	check := func(wrong bool, key, message string) {
 		if wrong {
 			faults = append(faults, option.Faultf(key, "%s", message))
 		}
 	}
-	check(urlFault == nil && base.Scheme == "http" && o.TLS != option.TLS{}, "tls", "has no effect on an http URL; use https")
 	check(o.database() == "", "database", "is missing; name the database or bucket to write to")
 	check(strings.ContainsFunc(o.database(), unicode.IsControl), "database", "holds a control character")
 	check(o.Database != "" && o.Bucket != "", "bucket", "is another name for database; give one of the two")
@@ -58,7 +60,6 @@ func (o *Options) Validate() error {
 	check(o.token() != "" && o.Username != "", "token", "replaces username and password; give one or the other")
 	check(strings.ContainsFunc(o.token(), unicode.IsControl), "token", "holds a control character")
 	check(o.Password != "" && o.Username == "", "password", "needs a username")
-	check(o.Timeout <= 0, "timeout", "must be above zero, such as 30s")
 	return errors.Join(faults...)
 }
 
@@ -69,7 +70,7 @@ func (o *Options) baseURL() (*url.URL, error) {
 	case err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Hostname() == "":
 		return nil, option.Faultf("url", "must look like http://db.example:8086 or https://db.example")
 	case base.User != nil:
-		return nil, option.Faultf("url", "must not hold an account; use the keys username and password")
+		return nil, &option.Fault{Key: "url", Err: option.ErrAccountInURL}
 	case base.RawQuery != "" || base.Fragment != "":
 		return nil, option.Faultf("url", "must end before the ? or #; give only the server's address")
 	}

@@ -158,7 +158,7 @@ func TestValidateNamesTheKeyAndTheFix(t *testing.T) {
 		{func(o *Options) { o.URL = []string{"iotdb://host:70000"} }, "url", "65535"},
 		{func(o *Options) { o.TLS.InsecureSkipVerify = true }, "tls", "iotdbs://"},
 		{func(o *Options) { o.Database = "my db" }, "database", "letters"},
-		{func(o *Options) { o.Timeout = 0 }, "timeout", "longer"},
+		{func(o *Options) { o.Timeout = 0 }, "timeout", "above zero"},
 		{func(o *Options) { o.Model, o.Path = "table", "root.a.b" }, "path", "tree"},
 		{func(o *Options) { o.Path = "plant.{device}" }, "path", "starts with root"},
 		{func(o *Options) { o.Path = "root.{device}" }, "path", "a database and a device"},

@@ -48,11 +48,7 @@ func (o *Options) Validate() error {
 func (o *Options) Open(env sink.Env) (sink.Sink, error) {
 	nodes, nodesErr := o.nodes()
 	model, modelErr := o.model()
-	faults := []error{nodesErr, modelErr}
-	if o.Timeout <= 0 {
-		faults = append(faults, option.Faultf("timeout", "must be longer than zero"))
-	}
-	if err := errors.Join(faults...); err != nil {
+	if err := errors.Join(nodesErr, modelErr, option.CheckTimeout(o.Timeout)); err != nil {
 		return nil, err
 	}
 	return &iotdb{options: *o, env: env, nodes: nodes, model: model, plan: newPlan(model), types: knownTypes{}, holds: map[string]hold{}}, nil
@@ -98,7 +94,7 @@ func (o *Options) nodes() ([]node, error) {
 		nodes = append(nodes, n)
 	}
 	if o.TLS != (option.TLS{}) && slices.ContainsFunc(nodes, func(n node) bool { return n.tls == nil }) {
-		return nil, option.Faultf("tls", "an iotdb:// node is reached without TLS; write iotdbs://")
+		return nil, option.UnusedTLS("iotdbs://")
 	}
 	return nodes, nil
 }
@@ -110,7 +106,7 @@ func parseNode(text string, config *tls.Config) (node, error) {
 	case err != nil || u.Hostname() == "" || strings.Contains(u.Host, ",") || u.Scheme != "iotdb" && u.Scheme != "iotdbs":
 		return node{}, errors.New("write a node as iotdb://host:6667, or iotdbs://host:6667 for TLS, and several as a list")
 	case u.User != nil:
-		return node{}, errors.New("give the account as username and password, not in the URL")
+		return node{}, option.ErrAccountInURL
 	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
 		return node{}, errors.New("nothing may follow the port; name the database with the key database")
 	}

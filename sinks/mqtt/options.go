@@ -31,13 +31,9 @@ func NewOptions() sink.Options {
 func (o *Options) Validate() error {
 	_, err := o.Parse()
 	_, topicFaults := o.topics()
-	faults := []error{err, topicFaults}
-	check := func(ok bool, key, problem string) {
-		if !ok {
-			faults = append(faults, option.Faultf(key, "%s", problem))
-		}
+	faults := []error{err, topicFaults, option.CheckTimeout(o.Timeout)}
+	if !option.IsMQTTText(o.ClientID) {
+		faults = append(faults, option.Faultf("client_id", option.MQTTTextRule))
 	}
-	check(option.IsMQTTText(o.ClientID), "client_id", option.MQTTTextRule)
-	check(o.Timeout > 0, "timeout", "must be above zero, such as 30s")
 	return errors.Join(faults...)
 }

@@ -58,7 +58,7 @@ func (o *Options) parse() (uri amqp.URI, secure *tls.Config, err error) {
 			secure.ServerName = cmp.Or(secure.ServerName, uri.Host)
 		}
 	case o.TLS != option.TLS{}:
-		err = option.Faultf("tls", "has no effect unless the url starts with amqps://")
+		err = option.UnusedTLS("amqps://")
 	}
 	return uri, secure, err
 }

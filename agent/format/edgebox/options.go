@@ -23,7 +23,7 @@ type Options struct {
 
 // Redis says where the sites' point lists are.
 type Redis struct {
-	URL      string           `yaml:"url" required:"true" help:"redis://HOST:PORT/DATABASE, or rediss:// for TLS."`
+	URL      option.Secret    `yaml:"url" required:"true" help:"redis://HOST:PORT/DATABASE, or rediss:// for TLS."`
 	Username string           `yaml:"username" help:"User, if not the default one."`
 	Password option.Secret    `yaml:"password" help:"Password of that user."`
 	TLS      option.TLS       `yaml:"tls" help:"Certificates for rediss://."`

@@ -3,6 +3,7 @@
 package edgebox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,29 +20,38 @@ import (
 // The client would write each failure to standard error, past the agent's log and its limits.
 var silenceClient = sync.OnceFunc(logging.Disable)
 
-func newSource(r *Redis) (source, error) {
-	// No error quotes the URL, which may hold a password by mistake.
-	address := option.WithScheme(r.URL, "redis")
+// clientSettings reports faults by their keys within redis. None quotes the URL, which may hold a password.
+func clientSettings(r *Redis) (*redis.Options, error) {
+	address := option.WithScheme(string(r.URL), "redis")
 	parsed, err := url.Parse(address)
-	switch {
-	case err != nil || parsed.Scheme != "redis" && parsed.Scheme != "rediss" || parsed.Hostname() == "" || parsed.RawQuery != "":
-		return source{}, option.Faultf("redis.url", "write it as redis://HOST:PORT/DATABASE, or rediss:// for TLS")
-	case parsed.User != nil:
-		return source{}, option.Faultf("redis.url", "give the login as username and password, not in the URL")
-	case parsed.Scheme == "redis" && r.TLS != option.TLS{}:
-		return source{}, option.Faultf("redis.tls", "has no effect unless the URL starts with rediss://")
+	if err != nil || parsed.Scheme != "redis" && parsed.Scheme != "rediss" || parsed.Hostname() == "" || parsed.RawQuery+parsed.Fragment != "" {
+		return nil, option.Faultf("url", "write redis://HOST:PORT/DATABASE, or rediss:// for TLS; a password with special characters goes under password")
 	}
 	settings, err := redis.ParseURL(address)
-	if err != nil {
-		return source{}, option.Faultf("redis.url", "what follows the port must be a database's number")
-	}
-	if parsed.Scheme == "rediss" {
+	switch {
+	case err != nil:
+		return nil, option.Faultf("url", "what follows the port must be a database's number")
+	case settings.Username != "" && r.Username != "":
+		return nil, option.Faultf("username", "is also in the url; give it once")
+	case settings.Password != "" && r.Password != "":
+		return nil, option.Faultf("password", "is also in the url; give it once")
+	case parsed.Scheme == "rediss":
 		settings.TLSConfig, err = r.TLS.Client()
-		if fault, ok := errors.AsType[*option.Fault](err); ok {
-			return source{}, &option.Fault{Key: "redis." + fault.Key, Err: fault.Err}
-		}
+	case r.TLS != option.TLS{}:
+		err = option.UnusedTLS("rediss://")
 	}
-	settings.Username, settings.Password = r.Username, string(r.Password)
+	settings.Username, settings.Password = cmp.Or(r.Username, settings.Username), cmp.Or(string(r.Password), settings.Password)
+	return settings, err
+}
+
+func newSource(r *Redis) (source, error) {
+	settings, err := clientSettings(r)
+	if fault, ok := errors.AsType[*option.Fault](err); ok {
+		err = &option.Fault{Key: "redis." + fault.Key, Err: fault.Err}
+	}
+	if err != nil {
+		return source{}, err
+	}
 	settings.Protocol, settings.DisableIdentity, settings.ContextTimeoutEnabled = 2, true, true
 	settings.MaxRetries, settings.DialerRetries, settings.PoolSize, settings.ReadTimeout = -1, 1, 1, askLimit
 	return source{name: fmt.Sprintf("%s/%d", settings.Addr, settings.DB), connect: func() connection {

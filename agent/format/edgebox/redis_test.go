@@ -3,6 +3,7 @@
 package edgebox
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -69,7 +70,7 @@ func TestTypesAndAlarmPointsFollowRedisAndOutlastIt(t *testing.T) {
 	server.Stop(t)
 
 	env, rules := route.Env{State: store{}}, route.Options{Types: names{"c": "string"}}
-	own := Options{Redis: &Redis{URL: server.Addr, Refresh: new(option.Duration(100 * time.Millisecond))}, AlarmPoints: map[string][]string{"HZ": {"e"}}}
+	own := Options{Redis: &Redis{URL: option.Secret(server.Addr), Refresh: new(option.Duration(100 * time.Millisecond))}, AlarmPoints: map[string][]string{"HZ": {"e"}}}
 	r, payload := open(t, env, own, rules), points(`"a":"1","b":1,"c":1,"e":1`)
 	await(t, r, payload, held, "refused")
 	server.Start(t)
@@ -97,7 +98,7 @@ func TestTypesAndAlarmPointsFollowRedisAndOutlastIt(t *testing.T) {
 func TestATypeEnteredJustBeforeThePointFirstReportsApplies(t *testing.T) {
 	server := servers.StartRedis(t, servers.RedisOptions{})
 	command(t, server, "", "HSET", "site:dataType:HZ", "a", "INT32")
-	r := open(t, route.Env{State: store{}}, Options{Redis: &Redis{URL: server.URL, Refresh: new(option.Duration(time.Hour))}}, route.Options{})
+	r := open(t, route.Env{State: store{}}, Options{Redis: &Redis{URL: option.Secret(server.URL), Refresh: new(option.Duration(time.Hour))}}, route.Options{})
 	await(t, r, points(`"a":1`), held, series+"a=1i")
 
 	command(t, server, "", "HSET", "site:dataType:HZ", "b", "INT32")
@@ -118,9 +119,10 @@ func TestALoginOverTLS(t *testing.T) {
 	command(t, server, "right-secret", "HSET", "site:dataType:HZ", "a", "INT64")
 	trust := option.TLS{CA: option.Path(certs.CAFile)}
 	for want, settings := range map[string]Redis{
-		"a=1i": {Password: "right-secret", TLS: trust}, "WRONGPASS": {Password: "wrong-secret", TLS: trust}, "certificate": {Password: "right-secret"},
+		" a=1i": {URL: option.Secret(strings.Replace(server.TLSURL, "://", "://:right-secret@", 1)), TLS: trust},
+		"a=1i":  {Password: "right-secret", TLS: trust}, "WRONGPASS": {Password: "wrong-secret", TLS: trust}, "certificate": {Password: "right-secret"},
 	} {
-		settings.URL = server.TLSURL
+		settings.URL = cmp.Or(settings.URL, option.Secret(server.TLSURL))
 		got := open(t, route.Env{MayWait: true}, Options{Redis: &settings}, route.Options{}).Spell(points(`"a":1`))
 		if !strings.Contains(got, want) || strings.Contains(got, "secret") {
 			t.Errorf("got %s, want %s", got, want)
@@ -134,7 +136,7 @@ func TestASilentServerHoldsUpNothingAndInventedSitesAreBounded(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer silent.Close()
-	source, _ := newSource(&Redis{URL: "redis://" + silent.Addr().String()})
+	source, _ := newSource(&Redis{URL: option.Secret(silent.Addr().String())})
 	state := store{"edgebox/" + source.name + "/HZ": []byte(`{"types":{"a":"INT32"}}`)}
 	s := openSites(source, time.Minute, nil, format.Env{State: state, Log: slog.New(slog.DiscardHandler)})
 	for i := range maxSites + 50 {
@@ -151,7 +153,7 @@ func TestASilentServerHoldsUpNothingAndInventedSitesAreBounded(t *testing.T) {
 }
 
 func TestAWrongURLIsRefusedWithoutQuotingIt(t *testing.T) {
-	for _, url := range []string{"http://secret:6379", "redis://:secret@127.0.0.1", "redis://127.0.0.1/secret", "redis://127.0.0.1?password=secret", "redis://%secret"} {
+	for _, url := range []option.Secret{"http://secret:6379", "redis://:12#secret@127.0.0.1", "redis://127.0.0.1/secret", "redis://127.0.0.1?password=secret", "redis://%secret"} {
 		o := NewOptions().(*Options)
 		o.Redis = &Redis{URL: url}
 		if err := o.Validate(); err == nil || !strings.HasPrefix(err.Error(), "redis.url: ") || strings.Contains(err.Error(), "secret") {

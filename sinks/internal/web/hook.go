@@ -27,12 +27,9 @@ func DefaultHookOptions() HookOptions { return HookOptions{Timeout: option.Durat
 func (o *HookOptions) Validate() error {
 	u, urlFault := o.parse()
 	_, tlsFault := o.TLS.Client()
-	faults := []error{urlFault, tlsFault}
+	faults := []error{urlFault, tlsFault, option.CheckTimeout(o.Timeout)}
 	if urlFault == nil && u.Scheme == "http" && o.TLS != (option.TLS{}) {
-		faults = append(faults, option.Faultf("tls", "has no effect on an http URL; use https"))
-	}
-	if o.Timeout <= 0 {
-		faults = append(faults, option.Faultf("timeout", "must be above zero, such as 30s"))
+		faults = append(faults, option.UnusedTLS("https://"))
 	}
 	return errors.Join(faults...)
 }
