@@ -68,7 +68,7 @@ func (d *iotdb) Connect(ctx context.Context) error {
 		}
 		failures = append(failures, fmt.Errorf("connect to IoTDB at %s: %w", n.address, err))
 		// Every node would refuse the same password, and failed logins lock the account.
-		if ctx.Err() != nil || hasCode(err, codeWrongPassword) {
+		if ctx.Err() != nil || hasCode(err, codeWrongPassword) || hasCode(err, codeLocked) {
 			break
 		}
 	}

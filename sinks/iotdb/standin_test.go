@@ -128,6 +128,7 @@ func TestVerdictsBlameNoRecordWithoutProof(t *testing.T) {
 		"a passing fault inside a 507":     {status(507, "TSStatus(code:305, message:no leader)"), sink.Retry},
 		"a 507 that the types contradict":  {status(507, "Fail to insert measurements [v] caused by [?]"), sink.Suspect},
 		"an illegal path":                  {status(509, "not a legal path"), sink.Suspect},
+		"a frame over the limit":           {status(308, "frame too large"), sink.TooLarge},
 		"a request over the limit":         {status(620, "too large"), sink.TooLarge},
 	} {
 		t.Run(name, func(t *testing.T) {

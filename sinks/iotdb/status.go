@@ -12,6 +12,7 @@ import (
 const (
 	codeSuccess       = 200
 	codeSeveral       = 302
+	codeFrameTooLarge = 308
 	codeRedirect      = 400
 	codeNoDatabase    = 500
 	codePathTaken     = 506
@@ -27,6 +28,7 @@ const (
 	codeQueryMemory   = 719
 	codeWrongPassword = 801
 	codeNoPermission  = 803
+	codeLocked        = 822
 	codeNoRegion      = 906
 	codeSpaceQuota    = 1700
 )
@@ -60,6 +62,8 @@ func (e *statusError) remedy() string {
 	switch e.code {
 	case codeWrongPassword:
 		return " (check username and password)"
+	case codeLocked:
+		return " (failed logins have locked the account; check the password, and wait or have an administrator unlock it)"
 	case codeNoRegion:
 		return " (each database needs memory of its own: give the DataNode more, or set a path with fewer databases)"
 	}
@@ -116,7 +120,7 @@ func outcomeOf(err error) outcome {
 		return misfit
 	case codeNoRegion, codeNoPermission, codeSeriesQuota, codeSpaceQuota:
 		return blocked
-	case codeTooLarge:
+	case codeTooLarge, codeFrameTooLarge:
 		return oversize
 	}
 	return failed
