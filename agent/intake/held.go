@@ -13,6 +13,7 @@ import (
 	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/paging"
+	"github.com/edgespool/edgespool/agent/presence"
 	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/spool"
 )
@@ -214,6 +215,10 @@ func (in *Intake) takeHeld(m *deadletter.Message) bool {
 	s.port.count(releasedEvent, 1)
 	books := s.port.books
 	books.Received, books.DeadLetters = books.Received-min(books.Received, 1), books.DeadLetters-min(books.DeadLetters, 1)
+	if in.router.Queues(m.Input, m.Topic) { // Any other format told presence when the message came.
+		contact := presence.Contact{Input: m.Input, Wall: m.Received, Steady: in.clock.Steady()}
+		in.devices.Hear(&contact, &presence.Message{Topic: m.Topic, Batch: &g.batch, First: first})
+	}
 	if first > 0 {
 		g.oldest, g.newest = min(oldest, m.Received), max(newest, m.Received)
 	}

@@ -42,6 +42,7 @@ func TestAPointKeepsItsTypeWheneverRedisIsAway(t *testing.T) {
 	restartAndSend(`"v":"2"`)
 	server.Start(t)
 	r.awaitDecoded(2)
+	r.expectDevices("HZ/EB1/d heard; ")
 	// Redis learns of a point, and is away before the agent has asked again.
 	client = redis.NewClient(&redis.Options{Addr: server.Addr})
 	r.must(client.HSet(t.Context(), "site:dataType:HZ", "new", "INT32").Err())
