@@ -102,7 +102,7 @@ func TestDataAfterABreakIsHeldUntilABirthConfirmsItsAliases(t *testing.T) {
 		"a restart": func(s *site) uint64 { s.restart(); return 101 },
 	} {
 		for answer, tc := range map[string]struct {
-			dies    bool
+			dies    bool // In the stored birth's session, which shows that none was missed.
 			session uint64
 			name    string
 		}{
@@ -116,15 +116,16 @@ func TestDataAfterABreakIsHeldUntilABirthConfirmsItsAliases(t *testing.T) {
 				s := settled(t)
 				first := s.send("DDATA/n/d", message(before(s), aliased(1, 5)))
 				second := s.send("DDATA/n/d", message(200, aliased(1, 6)))
+				s.expectError(s.retry(first), format.ErrHeld.Error())
 				if tc.dies {
 					s.send("NDEATH/n", members(bdSeq(4)))
 				}
-				s.expectError(s.retry(first), format.ErrHeld.Error())
-				s.send("NBIRTH/n", message(0, bdSeq(tc.session)))
-				s.expectError(s.retry(first), format.ErrHeld.Error())
+				if s.send("NBIRTH/n", message(0, bdSeq(tc.session))); !tc.dies {
+					s.expectError(s.retry(first), format.ErrHeld.Error())
+				}
 				s.send("DBIRTH/n/d", message(1, declaring(tc.name, 1), declaring("named", 2)))
 				for i, letter := range []decoded{first, second} {
-					if d := s.retry(letter); tc.name == "old" {
+					if d := s.retry(letter); tc.name == "old" || tc.dies {
 						s.expect(d, map[string]any{"old": int64(5 + i)})
 					} else if s.expectError(d, unknownAlias); errors.Is(d.Err, format.ErrHeld) {
 						t.Errorf("still held: %v", d.Err)
@@ -133,6 +134,15 @@ func TestDataAfterABreakIsHeldUntilABirthConfirmsItsAliases(t *testing.T) {
 				s.expect(s.send("DDATA/n/d", message(2, aliased(1, 7))), map[string]any{tc.name: int64(7)})
 			})
 		}
+	}
+}
+
+func TestTheDeathOfAnotherSessionVouchesForNothing(t *testing.T) {
+	s := settled(t)
+	letter := s.send("DDATA/n/d", message(150, aliased(1, 5)))
+	s.send("NDEATH/n", members(bdSeq(5)))
+	if s.expectError(s.retry(letter), unknownAlias); !s.router.Ready("in", letter.message.Topic) {
+		t.Error("the letter is held, and would get the old names after a minute")
 	}
 }
 

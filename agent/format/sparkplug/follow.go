@@ -2,6 +2,7 @@ package sparkplug
 
 import (
 	"cmp"
+	"maps"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/format"
@@ -56,6 +57,9 @@ func (d *decoder) follow(m *format.Message, p payload, whole bool) (doubted bool
 	}
 	if n != nil {
 		ns.heard.MoveToBack(n.place)
+		if m.Received-n.vouchedUntil > 2*answerWithin {
+			n.vouched = nil
+		}
 	}
 	if a.verb == birth && a.isNode() {
 		n = d.beginSession(n, l, m.Received, origin)
@@ -154,6 +158,13 @@ func (d *decoder) bury(n *node, l *link, origin format.Origin) {
 	origin.Announce(d.address.nodeName, false)
 	if n == nil {
 		return
+	}
+	switch bdSeq := d.reader.bdSeq; {
+	case n.doubt != suspect || n.dead || !n.bdSeq.known || !bdSeq.known:
+	case bdSeq != n.bdSeq:
+		d.nodes.distrust(n, void, n.since) // A session began unseen.
+	case bdSeq.number != 0:
+		n.vouched, n.vouchedUntil = maps.Clone(n.tables), l.newest
 	}
 	n.announceGone(origin)
 	ended := n.session

@@ -44,6 +44,10 @@ type node struct {
 	// tables are by the name of the node or device. former are those that a birth has withdrawn, if they were of
 	// its session or suspect, until they are declared again.
 	tables, former map[string]*table
+	// vouched are suspect tables whose session a death has proved to be the node's last, up to the receive time
+	// vouchedUntil. They outlast the next birth for a while, for the messages that are held.
+	vouched      map[string]*table
+	vouchedUntil int64
 }
 
 // A session is one connection of a node to its broker.
@@ -97,6 +101,9 @@ func (ns *nodes) table(a *address, m *format.Message) (t *table, names bool) {
 	n := ns.byName[string(a.nodeName)]
 	if n == nil || a.verb == birth {
 		return nil, false
+	}
+	if t := n.vouched[string(a.name)]; t != nil && m.Held && t.since < m.Received && m.Received <= n.vouchedUntil {
+		return t, true
 	}
 	t = n.tables[string(a.name)]
 	if t == nil || (m.Replay || m.Held) && m.Received <= t.since {
