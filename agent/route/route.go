@@ -68,7 +68,7 @@ func New(routes []Options, env Env) (*Router, error) {
 		env.Log = slog.New(slog.DiscardHandler)
 	}
 	if env.State == nil {
-		env.State = memoryStore{}
+		env.State = MemoryStore{}
 	}
 	r := &Router{log: env.Log}
 	shared := map[string]any{}

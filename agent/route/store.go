@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// A memoryStore is the format.Store of a router that has no spool behind it.
-type memoryStore map[string][]byte
+// A MemoryStore is the format.Store of a router that has no spool behind it.
+type MemoryStore map[string][]byte
 
-func (s memoryStore) Load(key string) []byte { return s[key] }
+func (s MemoryStore) Load(key string) []byte { return s[key] }
 
-func (s memoryStore) Store(key string, value []byte) {
+func (s MemoryStore) Store(key string, value []byte) {
 	if value == nil {
 		delete(s, key)
 	} else {
@@ -19,6 +19,6 @@ func (s memoryStore) Store(key string, value []byte) {
 	}
 }
 
-func (s memoryStore) Keys(prefix string) []string {
+func (s MemoryStore) Keys(prefix string) []string {
 	return slices.DeleteFunc(sortedKeys(s), func(key string) bool { return !strings.HasPrefix(key, prefix) })
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -23,20 +22,6 @@ import (
 )
 
 const held = "error: held until it can be decoded: "
-
-type store map[string][]byte
-
-func (s store) Load(key string) []byte { return s[key] }
-
-func (s store) Store(key string, value []byte) {
-	if s[key] = value; value == nil {
-		delete(s, key)
-	}
-}
-
-func (s store) Keys(prefix string) []string {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(s)), func(key string) bool { return !strings.HasPrefix(key, prefix) })
-}
 
 func command(t *testing.T, server *servers.Redis, password string, args ...any) {
 	t.Helper()
@@ -69,7 +54,7 @@ func TestTypesAndAlarmPointsFollowRedisAndOutlastIt(t *testing.T) {
 	command(t, server, "", "SADD", "site:alarmPoints:HZ", "b")
 	server.Stop(t)
 
-	env, rules := route.Env{State: store{}}, route.Options{Types: names{"c": "string"}}
+	env, rules := route.Env{State: route.MemoryStore{}}, route.Options{Types: names{"c": "string"}}
 	own := Options{Redis: &Redis{URL: option.Secret(server.Addr), Refresh: new(option.Duration(100 * time.Millisecond))}, AlarmPoints: map[string][]string{"HZ": {"e"}}}
 	r, payload := open(t, env, own, rules), points(`"a":"1","b":1,"c":1,"e":1`)
 	await(t, r, payload, held, "refused")
@@ -98,7 +83,7 @@ func TestTypesAndAlarmPointsFollowRedisAndOutlastIt(t *testing.T) {
 func TestATypeEnteredJustBeforeThePointFirstReportsApplies(t *testing.T) {
 	server := servers.StartRedis(t, servers.RedisOptions{})
 	command(t, server, "", "HSET", "site:dataType:HZ", "a", "INT32")
-	r := open(t, route.Env{State: store{}}, Options{Redis: &Redis{URL: option.Secret(server.URL), Refresh: new(option.Duration(time.Hour))}}, route.Options{})
+	r := open(t, route.Env{State: route.MemoryStore{}}, Options{Redis: &Redis{URL: option.Secret(server.URL), Refresh: new(option.Duration(time.Hour))}}, route.Options{})
 	await(t, r, points(`"a":1`), held, series+"a=1i")
 
 	command(t, server, "", "HSET", "site:dataType:HZ", "b", "INT32")
@@ -137,7 +122,7 @@ func TestASilentServerHoldsUpNothingAndInventedSitesAreBounded(t *testing.T) {
 	}
 	defer silent.Close()
 	source, _ := newSource(&Redis{URL: option.Secret(silent.Addr().String())})
-	state := store{"edgebox/" + source.name + "/HZ": []byte(`{"types":{"a":"INT32"}}`)}
+	state := route.MemoryStore{"edgebox/" + source.name + "/HZ": []byte(`{"types":{"a":"INT32"}}`)}
 	s := openSites(source, time.Minute, nil, format.Env{State: state, Log: slog.New(slog.DiscardHandler)})
 	for i := range maxSites + 50 {
 		if _, err := s.use(fmt.Sprint("site", i)); err == nil {

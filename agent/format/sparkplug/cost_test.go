@@ -49,7 +49,7 @@ func TestSteadyDataAllocatesNothing(t *testing.T) {
 // BenchmarkDecode compares the same readings in both formats.
 func BenchmarkDecode(b *testing.B) {
 	s, messages := steadyData(b)
-	plain := &site{t: b, stored: store{}, routes: []route.Options{{Topic: "#", Format: "json", Decoder: jsonformat.NewOptions()}}}
+	plain := &site{t: b, stored: route.MemoryStore{}, routes: []route.Options{{Topic: "#", Format: "json", Decoder: jsonformat.NewOptions()}}}
 	plain.restart()
 	var asJSON []format.Message
 	for _, m := range messages {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -25,7 +24,7 @@ type site struct {
 	t       failer
 	routes  []route.Options
 	router  *route.Router
-	stored  store
+	stored  route.MemoryStore
 	damaged time.Time
 	now     int64
 	batch   record.Batch
@@ -40,7 +39,7 @@ func newSite(t failer, adjust ...func(*Options)) *site {
 	for _, f := range adjust {
 		f(o)
 	}
-	s := &site{t: t, stored: store{}, now: 1_700_000_000e9, counts: map[string]int{}, online: map[string]bool{}}
+	s := &site{t: t, stored: route.MemoryStore{}, now: 1_700_000_000e9, counts: map[string]int{}, online: map[string]bool{}}
 	// A device's data takes another route than its birth.
 	s.routes = []route.Options{{Topic: "+/+/DDATA/#", Format: "sparkplug", Decoder: o}, {Topic: "#", Format: "sparkplug", Decoder: o}}
 	s.restart()
@@ -124,20 +123,6 @@ func (s *site) expectError(d decoded, text string) {
 	if !strings.Contains(fmt.Sprint(d.Err), text) || len(d.fields) > 0 {
 		s.t.Fatalf("got %.200v and the error %v, want one with %q", fmt.Sprint(d.fields), d.Err, text)
 	}
-}
-
-type store map[string][]byte
-
-func (s store) Load(key string) []byte { return s[key] }
-
-func (s store) Store(key string, value []byte) {
-	if s[key] = bytes.Clone(value); value == nil {
-		delete(s, key)
-	}
-}
-
-func (s store) Keys(prefix string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(key string) bool { return !strings.HasPrefix(key, prefix) })
 }
 
 func message(seq uint64, metrics ...spb.Message) spb.Message {
