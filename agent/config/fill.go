@@ -89,6 +89,10 @@ func slotsOf(structs ...any) (slots []slot) {
 // fillStruct sets the slots from the mapping at p. Any other key is a fault, unless the caller reads
 // it by itself and lists it in others.
 func (l *loader) fillStruct(p place, slots []slot, others ...string) {
+	if p.value.kind == scalar && len(slots) > 0 {
+		l.fault(p, "expected keys, as in {%s: ...}, found a single value; each key needs a colon and a space after it", slots[0].Name)
+		return
+	}
 	if !l.isMapping(p) {
 		return
 	}
@@ -115,7 +119,7 @@ func (l *loader) refuseUnknown(p place, known []string) {
 			seen[name] = c
 			continue
 		}
-		near := nearest(c.name, known)
+		near := meantKey(c.name, known)
 		switch start, _, joined := strings.Cut(c.name, ":"); {
 		case joined && spelled(start, known) != "":
 			l.fault(place{c, join(p.key, spelled(start, known))}, "put a space after the colon")
@@ -123,7 +127,7 @@ func (l *loader) refuseUnknown(p place, known []string) {
 			// This may be the end of a secret that a comma has cut in two.
 			l.add(c.line, p.key, "a key without a value; quote any value that holds a comma")
 		default:
-			l.fault(p.below(c), "unknown key; %s", advise(c.name, known))
+			l.fault(p.below(c), "unknown key; %s", advise(near, known))
 			if _, given := p.value.get(near); near != "" && !given {
 				l.blame(join(p.key, strings.TrimSuffix(near, fileSuffix)))
 			}

@@ -63,8 +63,13 @@ func (l *loader) commands(p place, c *Config) command.Options {
 			inputs = append(inputs, in.Name)
 		}
 	}
-	l.reportInvalid(p, chooseOne(&o.Sink, "sink", sinks, "a sink of type amqp"))
-	l.reportInvalid(p, chooseOne(&o.Input, "input", inputs, "an input of type mqtt or broker, without share_group"))
+	// One whose type is mistyped has its fault already.
+	if !l.isBlamed("sinks") {
+		l.reportInvalid(p, chooseOne(&o.Sink, "sink", sinks, "a sink of type amqp"))
+	}
+	if !l.isBlamed("inputs") {
+		l.reportInvalid(p, chooseOne(&o.Input, "input", inputs, "an input of type mqtt or broker, without share_group"))
+	}
 	l.reportInvalid(p, o.Validate())
 	return o
 }

@@ -233,6 +233,7 @@ func TestPartsWithoutEffectArePointedOut(t *testing.T) {
 		`[{topic: "a/+", format: json}, {topic: "a/{x}", format: json, inputs: one}]`:                              "routes[1]: no message reaches",
 		`[{topic: a, format: json, inputs: one}, {topic: a, format: json, inputs: two}, {topic: a, format: json}]`: "routes[2]: no message reaches",
 		`[{topic: a, format: json, inputs: one}]`:                                                                  "f.yaml:1: inputs.two: no route applies",
+		`[{topic: "a/*", format: json}]`:                                                                           "routes[0].topic: a * in a topic is no wildcard",
 		`[{topic: "a/+", format: json}, {topic: "a/#", format: json}]`:                                             "",
 		`[{topic: "#", format: json}, {topic: "$SYS/load", format: json}]`:                                         "",
 		`[{topic: "#", format: json, inputs: one}, {topic: a, format: json}]`:                                      "",

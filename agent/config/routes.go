@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/edgespool/edgespool/agent/format"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/agent/topic"
@@ -73,7 +74,7 @@ func (c *Config) inputNames() []string {
 	return names
 }
 
-// idleParts finds, in a valid configuration, the routes that earlier ones shadow and the inputs that have no route.
+// idleParts finds, in a valid configuration, the routes that earlier ones shadow or whose topic is doubtful, and the inputs that have no route.
 func (l *loader) idleParts(root place, c *Config) (warnings []Fault) {
 	warn := func(p place, format string, args ...any) {
 		warnings = append(warnings, Fault{File: l.file, Line: p.line, Key: p.key, Cause: fmt.Sprintf(format, args...)})
@@ -102,12 +103,35 @@ func (l *loader) idleParts(root place, c *Config) (warnings []Fault) {
 			warn(places[i], "no message reaches this route, since the one on line %d takes them first; move it above that one", places[shadow].line)
 		}
 	}
+	for i := range c.Routes {
+		if doubt := doubtFilter(c.Routes, filters, i); doubt != "" {
+			warn(places[i].field("topic"), "%s", doubt)
+		}
+	}
 	for _, in := range c.Inputs {
 		if routesOf[in.Name] == nil && in.needsRoutes() {
 			warn(root.field("inputs").field(in.Name), "no route applies to this input, so none of its messages is stored")
 		}
 	}
 	return warnings
+}
+
+// doubtFilter says why the filter of route i, though valid, will hardly take what is meant.
+func doubtFilter(routes []route.Options, filters []string, i int) string {
+	if strings.Contains(filters[i], "*") {
+		return "a * in a topic is no wildcard; + stands for one level, and # for all the rest"
+	}
+	judge, ok := routes[i].Decoder.(format.FilterJudge)
+	if !ok {
+		return ""
+	}
+	var ofFormat []string
+	for j, r := range routes {
+		if r.Format == routes[i].Format {
+			ofFormat = append(ofFormat, filters[j])
+		}
+	}
+	return judge.DoubtFilter(filters[i], ofFormat)
 }
 
 // extremeTopics returns a filter's shortest topic and a very long one, with a level that no filter can

@@ -64,7 +64,7 @@ func (l *loader) choose(p place, noun string, choices []string) (string, bool) {
 	if written := p.value.text; isPlainWord(written) && len(written) <= 24 {
 		noun += " " + strconv.Quote(written)
 	}
-	l.fault(p, "unknown %s; %s", noun, advise(text, choices))
+	l.fault(p, "unknown %s; %s", noun, advise(nearest(text, choices), choices))
 	return "", false
 }
 
@@ -77,6 +77,11 @@ func (l *loader) fillScalar(p place, v reflect.Value, enum []string) bool {
 		text, ok = l.text(p)
 	}
 	if !ok {
+		return false
+	}
+	if v.Type() == secretType && l.isBracelessVariable(p.value) {
+		// Taken as it stands, it would be a password that anyone can guess.
+		l.fault(p, "a variable is written ${NAME}, with the braces; a secret that itself looks like one goes into the secrets file")
 		return false
 	}
 	if err := l.setScalar(v, text); err != nil {

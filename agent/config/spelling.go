@@ -51,6 +51,25 @@ func chosen(text string, choices []string) string {
 	return cmp.Or(spelled(text, choices), spelled(otherNames[fold(text)], choices))
 }
 
+// foreignKeys are folded, and give our keys for what other programs call so.
+var foreignKeys = map[string][]string{
+	"outputs": {"sinks"}, "output": {"sinks"}, "sources": {"inputs"},
+	"host": {"url", "listen"}, "port": {"url", "listen"}, "address": {"url", "listen"}, "broker": {"url"}, "server": {"url"}, "servers": {"url"},
+	"db": {"database"}, "dataformat": {"format"}, "path": {"dir"}, "above": {"max"}, "below": {"min"},
+	"ssl": {"tls"}, "ca": {"tls.ca"}, "cafile": {"ca", "tls.ca"}, "tlsca": {"tls.ca"},
+	"cert": {"tls.cert"}, "certfile": {"cert", "tls.cert"}, "tlscert": {"tls.cert"}, "keyfile": {"key", "tls.key"}, "tlskey": {"tls.key"},
+}
+
+// meantKey returns the key, with any level below it, that an unknown one most likely stands for, or "".
+func meantKey(word string, known []string) string {
+	for _, key := range foreignKeys[fold(word)] {
+		if first, _, _ := strings.Cut(key, "."); slices.Contains(known, first) {
+			return key
+		}
+	}
+	return nearest(word, known)
+}
+
 // nearest returns the choice that word most likely misspells, or "".
 func nearest(word string, choices []string) string {
 	if word = fold(word); word == "" || len(word) > 64 {
@@ -73,10 +92,13 @@ func nearest(word string, choices []string) string {
 	return best
 }
 
-// advise names the nearest choice, or else all of them.
-func advise(word string, choices []string) string {
-	if near := nearest(word, choices); near != "" {
-		return fmt.Sprintf("did you mean %q?", near)
+// advise names the likely choice, or else all of them.
+func advise(likely string, choices []string) string {
+	if outer, inner, nested := strings.Cut(likely, "."); nested && !slices.Contains(choices, likely) {
+		return fmt.Sprintf("did you mean %s: {%s: ...}?", outer, inner)
+	}
+	if likely != "" {
+		return fmt.Sprintf("did you mean %q?", likely)
 	}
 	return "choose from " + strings.Join(choices, ", ")
 }

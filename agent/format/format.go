@@ -29,6 +29,12 @@ type Sequential interface {
 	NeedsEveryMessage()
 }
 
+// A FilterJudge is the Options of a format that fixes its topics.
+type FilterJudge interface {
+	// DoubtFilter says why a route's filter will not do, given those of all the format's routes, or returns "".
+	DoubtFilter(filter string, all []string) string
+}
+
 // Env is what the agent lends a decoder. The router leaves no field nil.
 type Env struct {
 	Log   *slog.Logger

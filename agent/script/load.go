@@ -2,10 +2,13 @@ package script
 
 import (
 	"errors"
+	"regexp"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/option"
 )
+
+var fileName = regexp.MustCompile(`(?i)^\S+\.js$`)
 
 // Load checks the keys script, script_file and timeout, and compiles the script. Its errors are option.Faults.
 func Load(source string, file option.Path, timeout time.Duration) (program *Program, err error) {
@@ -17,6 +20,8 @@ func Load(source string, file option.Path, timeout time.Duration) (program *Prog
 	switch {
 	case (source == "") == (file == ""):
 		err = errors.New("give either script or script_file")
+	case fileName.MatchString(source):
+		err = errors.New("this key takes the JavaScript itself; name a file with script_file")
 	case file != "":
 		key = "script_file"
 		var text []byte
