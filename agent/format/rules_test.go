@@ -120,6 +120,15 @@ func TestTimesAreReadAsTheRouteSays(t *testing.T) {
 	}
 }
 
+func TestAZoneMayBeInAnyLetterCase(t *testing.T) {
+	for written, want := range map[string]string{"europe/berlin": "Europe/Berlin", "AMERICA/NEW YORK": "America/New_York", "utc": "UTC"} {
+		// Some file systems find the zone under the name as it is written.
+		if zone, err := format.ParseZone(written); err != nil || !strings.EqualFold(zone.String(), want) {
+			t.Errorf("%s gives %v, %v", written, zone, err)
+		}
+	}
+}
+
 func TestLocalTimesComeBackThroughEveryChangeOfTheClocks(t *testing.T) {
 	for _, name := range []string{"Europe/Berlin", "America/Santiago", "Australia/Lord_Howe", "+05:45"} {
 		zone, err := format.ParseZone(name)

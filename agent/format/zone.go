@@ -17,9 +17,26 @@ func ParseZone(name string) (*time.Location, error) {
 	}
 	zone, err := time.LoadLocation(name)
 	if err != nil {
-		return nil, fmt.Errorf("%q is no time zone; use a name such as Europe/Berlin (case matters), an offset such as +08:00, or Local", name)
+		zone, err = time.LoadLocation(capitalised(name))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%q is no time zone; use a name such as Europe/Berlin, in its letter case, an offset such as +08:00, or Local", name)
 	}
 	return zone, nil
+}
+
+// capitalised spells a zone as nearly all are spelled: Area/Some_City, or an abbreviation in capitals.
+func capitalised(name string) string {
+	if !strings.Contains(name, "/") {
+		return strings.ToUpper(name)
+	}
+	letters := []byte(strings.ReplaceAll(strings.ToLower(name), " ", "_"))
+	for i, letter := range letters {
+		if 'a' <= letter && letter <= 'z' && (i == 0 || letters[i-1] == '/' || letters[i-1] == '_') {
+			letters[i] -= 'a' - 'A'
+		}
+	}
+	return string(letters)
 }
 
 // ReadTime reads a number by the epoch rule, or ISO 8601. It counts a time that is unusable.
