@@ -22,6 +22,8 @@ type Question struct {
 	Default string
 	// Secret keeps the answer off the screen.
 	Secret bool
+	// Check, if set, says what is wrong with an answer.
+	Check func(answer string) error
 }
 
 // An Asker gets answers.
@@ -30,8 +32,25 @@ type Asker func(Question) (string, error)
 // Silent gives every default.
 func Silent(q Question) (string, error) { return q.Default, nil }
 
-// Prompter asks a person at a terminal.
+// Prompter asks a person at a terminal, and again after a wrong answer.
 func Prompter(in *os.File, out io.Writer) Asker {
+	ask := askOnce(in, out)
+	return func(q Question) (string, error) {
+		for {
+			answer, err := ask(q)
+			if err != nil || q.Check == nil {
+				return answer, err
+			}
+			wrong := q.Check(answer)
+			if wrong == nil {
+				return answer, nil
+			}
+			fmt.Fprintf(out, "  %v\n", wrong)
+		}
+	}
+}
+
+func askOnce(in *os.File, out io.Writer) Asker {
 	lines := bufio.NewReader(in)
 	return func(q Question) (answer string, err error) {
 		if fmt.Fprint(out, q.Text); q.Default != "" {
@@ -85,6 +104,9 @@ func (i *interview) value(value *string, q Question) {
 	if i.err == nil && *value == "" {
 		*value, i.err = i.ask(q)
 	}
+	if i.err == nil && q.Check != nil {
+		i.err = q.Check(*value)
+	}
 }
 
 func (i *interview) secret(variable, text string) {
@@ -107,8 +129,7 @@ func (i *interview) refuse(wrong bool, cause string) {
 // AskBroker completes the input.
 func (p *Plan) AskBroker(ask Asker) error {
 	i := &interview{Plan: p, ask: ask}
-	i.value(&p.Broker, Question{Text: "MQTT broker to read, such as tcp://127.0.0.1:1883 (none: devices publish to the agent)"})
-	i.refuse(strings.Contains(p.Broker, "@"), "give the broker's address without an account; use --broker-username and "+brokerPassword)
+	i.value(&p.Broker, Question{Text: "MQTT broker to read, such as tcp://127.0.0.1:1883 (none: devices publish to the agent)", Check: checkBroker})
 	if p.Broker != "" {
 		i.value(&p.BrokerUsername, Question{Text: "User name at the broker (none: anonymous)"})
 	} else {
@@ -122,27 +143,19 @@ func (p *Plan) AskBroker(ask Asker) error {
 	return i.err
 }
 
-var sinkURLs = map[string]string{
-	"influxdb1": "http://127.0.0.1:8086", "influxdb2": "http://127.0.0.1:8086", "influxdb3": "http://127.0.0.1:8181",
-	"iotdb": "iotdb://127.0.0.1:6667", "file": "",
-}
-
 // AskRest completes routes and sink.
 func (p *Plan) AskRest(ask Asker) error {
-	const kinds = "influxdb1, influxdb2, influxdb3, iotdb or file"
 	i := &interview{Plan: p, ask: ask}
 	if p.Routes == nil || slices.ContainsFunc(p.Routes, func(r Route) bool { return r.Format == "tasmota" }) {
-		i.value(&p.Timezone, Question{Text: "Time zone of the devices' clocks, such as Europe/Berlin (none: UTC)"})
+		i.value(&p.Timezone, Question{Text: "Time zone of the devices' clocks, such as Europe/Berlin (none: UTC)", Check: checkZone})
 	}
-	i.value(&p.Sink, Question{Text: "Where records go: " + kinds, Default: "file"})
-	p.Sink = strings.NewReplacer(" ", "", "-", "", "_", "").Replace(strings.ToLower(p.Sink))
-	url, known := sinkURLs[p.Sink]
-	i.refuse(!known, "the sink is one of "+kinds)
+	i.value(&p.Sink, Question{Text: "Where records go: " + kinds, Default: "file", Check: checkSink})
+	p.Sink = sinkKind(p.Sink)
 	if p.Sink == "file" {
 		i.refuse(p.URL+p.Database+p.Org+p.Username != "", "a database's settings need --sink with its kind: "+kinds)
 		return i.err
 	}
-	i.value(&p.URL, Question{Text: "Its address", Default: url})
+	i.value(&p.URL, Question{Text: "Its address", Default: sinkURLs[p.Sink], Check: p.checkURL})
 	i.value(&p.Database, Question{Text: "Database or bucket", Default: "edgespool"})
 	switch p.Sink {
 	case "influxdb1":

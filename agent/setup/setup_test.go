@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -136,6 +137,22 @@ func TestListeningHearsEveryTopicOfABroker(t *testing.T) {
 	plan.Secrets[brokerPassword] = "hunter3"
 	if _, err := Listen(context.Background(), plan, time.Minute); err == nil || !strings.Contains(err.Error(), "refused") || strings.Contains(err.Error(), "hunter") {
 		t.Errorf("a wrong password gives %v", err)
+	}
+}
+
+func TestAWrongAnswerIsAskedAgain(t *testing.T) {
+	keyboard, typist, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer keyboard.Close()
+	fmt.Fprint(typist, "http://broker.example\nbroker.example\n\nCEST\neurope/berlin\ninfluxdb\nInfluxDB v1\ndb.example:8086\nhttp://db.example:8086\nsite\n\n")
+	_ = typist.Close()
+	var screen strings.Builder
+	p, ask := &Plan{}, Prompter(keyboard, &screen)
+	want := &Plan{Broker: "broker.example", Timezone: "europe/berlin", Sink: "influxdb1", URL: "http://db.example:8086", Database: "site"}
+	if err := errors.Join(p.AskBroker(ask), p.AskRest(ask)); err != nil || !reflect.DeepEqual(p, want) || !strings.Contains(screen.String(), "is no time zone") {
+		t.Errorf("got %+v and %v after:\n%s", p, err, &screen)
 	}
 }
 

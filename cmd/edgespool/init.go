@@ -116,6 +116,12 @@ func (k initCommand) plan(c *console, ask setup.Asker) (*setup.Plan, error) {
 	if err := p.AskBroker(ask); err != nil {
 		return nil, misuse{err}
 	}
+	if trial := *p; k.Sink != "" {
+		// Nothing more is asked, so a wrong flag need not wait for the listening.
+		if err := trial.AskRest(setup.Silent); err != nil {
+			return nil, misuse{err}
+		}
+	}
 	if p.Broker != "" && p.Routes == nil && k.Listen > 0 {
 		if err := k.discover(c, p); err != nil {
 			return nil, err
