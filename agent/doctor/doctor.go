@@ -149,11 +149,11 @@ func (p *Patient) checkInput(ctx context.Context, v *visit, in config.Input) {
 		}
 	}
 	if running.Problem != "" {
-		v.note(Fault, staleAgent+"; or another client has its client_id", "the running agent says: %s", running.Problem)
+		v.note(Fault, staleAgent+", or another client has its client_id", "the running agent says: %s", running.Problem)
 	}
 }
 
-const staleAgent = "it tries again within 30 s; if this stays, it may run on an older configuration or as another user"
+const staleAgent = "after a change to the configuration, run: edgespool reload; or else it tries again within 30 s, or runs as another user"
 
 func checkFree(network, address string) error {
 	if network == "udp" {

@@ -15,7 +15,7 @@ import (
 
 // prescribe splits an error into what is wrong and what to do.
 func prescribe(err error) (text, remedy string) {
-	text = err.Error()
+	text = strings.Join(strings.Fields(err.Error()), " ") // PostgreSQL's driver gives a line for each attempt.
 	// A connector that knows the remedy gives it after a semicolon.
 	if i := strings.LastIndex(text, "; "); i >= 0 {
 		text, remedy = text[:i], text[i+2:]
@@ -50,6 +50,8 @@ func knownRemedy(err error) string {
 		return "the port does not speak TLS; correct the port or the scheme in url"
 	case says("certificate required", "bad certificate", "unknown certificate authority"):
 		return "the server wants a client certificate that it trusts; set tls.cert and tls.key"
+	case says("tls handshake: eof"), says("tls handshake") && says("connection reset"):
+		return "the port may not speak TLS; check the port and the scheme in url"
 	case says("http request to an https server"):
 		return "the port speaks TLS; write https in url"
 	case operation != nil && operation.Op == "listen" && errors.Is(err, fs.ErrPermission):
@@ -64,8 +66,14 @@ func knownRemedy(err error) string {
 		return "start the server, or correct the host and port in url"
 	case says("refused the connection") && says("not authori", "password"):
 		return "check username and password, and the account at the broker"
-	case says("wrongpass", "noauth", "iotdb answered 801", "iotdb answered 804"):
+	case says("wrongpass", "noauth", "iotdb answered 801", "iotdb answered 804", "username or password not allowed", "sqlstate 28p01"):
 		return "check username and password"
+	case says("sqlstate 3d000"):
+		return "create the database, or correct its name in url"
+	case says("server refused tls connection") && !says("sqlstate"):
+		return "turn ssl on at the server, or change sslmode in url"
+	case says("vhost") && says("not_allowed", "no access"):
+		return "check the virtual host in url, and the account's permissions for it"
 	case errors.Is(err, fs.ErrPermission):
 		return "run doctor as the agent's user; if this stays, give that user the folder"
 	case errors.Is(err, syscall.EROFS):
