@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"text/tabwriter"
-
-	"github.com/edgespool/edgespool/agent/config"
 )
 
 type checkCommand struct {
-	configFlag
+	configArgument
 }
 
 func (checkCommand) Help() string {
@@ -17,9 +15,8 @@ func (checkCommand) Help() string {
 }
 
 func (k checkCommand) Run(c *console) error {
-	path := k.path()
-	if path == "" && !config.InEnvironment() {
-		return misusef("there is no %s here and no %s; name the file with -c", configName, systemConfig())
+	if err := k.require(); err != nil {
+		return err
 	}
 	cfg, err := k.load()
 	if err != nil {
@@ -30,7 +27,7 @@ func (k checkCommand) Run(c *console) error {
 		fmt.Fprintln(c.log, warning)
 	}
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s is valid.\n", cmp.Or(path, "The configuration in the environment"))
+	fmt.Fprintf(table, "%s is valid.\n", cmp.Or(k.path(), "The configuration in the environment"))
 	for _, in := range cfg.Inputs {
 		fmt.Fprintf(table, "input\t%s\t%s\n", in.Name, in.Type)
 	}

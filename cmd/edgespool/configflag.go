@@ -19,6 +19,29 @@ type configFlag struct {
 	Config string `short:"c" placeholder:"FILE" help:"Configuration file; by default $$EDGESPOOL_CONFIG, then ./edgespool.yaml, then ${system_config}."`
 }
 
+// configArgument is configFlag for the commands whose one subject is the file, which may then stand alone.
+type configArgument struct {
+	File string `arg:"" optional:"" help:"The same as --config."`
+	configFlag
+}
+
+// AfterApply is called by the parser.
+func (a *configArgument) AfterApply() error {
+	if a.File != "" && a.Config != "" {
+		return errors.New("name one configuration file")
+	}
+	a.Config = cmp.Or(a.Config, a.File)
+	return nil
+}
+
+// require fails where only the built-in configuration is left, for the commands that it would mislead.
+func (f configFlag) require() error {
+	if f.path() == "" && !config.InEnvironment() {
+		return misusef("there is no %s here and no %s; name the file with -c, or write one with: edgespool init", configName, systemConfig())
+	}
+	return nil
+}
+
 func systemConfig() string { return service.ConfigFile() }
 
 // path returns the file to read, or "" if none is named and none is in the usual places.

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -16,6 +17,11 @@ func TestTheBuiltInConfigurationServesOnlyWithoutAnyFile(t *testing.T) {
 	cfg, err := configFlag{}.load()
 	if err != nil || cfg.File != "" || string(cfg.Spool.Dir) != filepath.Join(dir, "data", "spool") || cfg.Sinks[0].Type != "file" {
 		t.Fatalf("%+v, %v", cfg, err)
+	}
+	for _, command := range []string{"check", "spool import -", "query latest"} {
+		if status, _, log := call("", strings.Fields(command)...); status != exitMisuse || !strings.Contains(log, "name the file with -c") {
+			t.Errorf("%s ended with %d: %s", command, status, log)
+		}
 	}
 	if err := os.WriteFile("edgespool.yml", nil, 0o600); err != nil {
 		t.Fatal(err)

@@ -15,7 +15,7 @@ import (
 type doctorCommand struct {
 	Timeout option.Duration `default:"20s" placeholder:"TIME" help:"How long a server may take to answer; by default 20s."`
 	JSON    bool            `help:"Print JSON."`
-	configFlag
+	configArgument
 }
 
 func (*doctorCommand) Help() string {

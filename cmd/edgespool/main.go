@@ -80,14 +80,11 @@ func newParser(c *console) *kong.Kong {
 }
 
 func execute(args []string, c *console) int {
-	if len(args) == 0 {
-		args = []string{"--help"}
-	} else if args[0] == "help" {
-		args = append(args[1:], "--help")
-	}
-	call, err := newParser(c).Parse(args)
+	args = usualOrder(args)
+	parser := newParser(c)
+	call, err := parser.Parse(args)
 	if err != nil {
-		return report(c, misusef("%w; see --help", err))
+		return report(c, wrongCall(parser.Model, args, err))
 	}
 	return report(c, call.Run(c))
 }

@@ -25,6 +25,9 @@ type centreFlags struct {
 }
 
 func (f centreFlags) atCentre(work func(context.Context, *config.Config) error) error {
+	if err := f.require(); err != nil {
+		return err
+	}
 	ctx, stop := untilInterrupted()
 	defer stop()
 	cfg, err := f.load()

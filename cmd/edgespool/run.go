@@ -17,7 +17,7 @@ import (
 )
 
 type runCommand struct {
-	configFlag
+	configArgument
 }
 
 func (runCommand) Help() string {

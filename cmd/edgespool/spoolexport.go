@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/agent/export"
@@ -24,17 +25,36 @@ import (
 const maxMarked = 1 << 16
 
 type spoolExportCommand struct {
-	Output        string `short:"o" placeholder:"FILE" help:"Write this new file; by default standard output."`
-	Format        string `short:"f" placeholder:"NAME" help:"bundle (for spool import), influx (line protocol), json (JSON lines) or csv; by default what the file's name suggests, or json."`
+	Output        string `short:"o" placeholder:"FILE" help:"Write this new file, or one named after this machine and the time in this folder; by default standard output."`
+	Format        string `short:"f" placeholder:"NAME" help:"bundle (for spool import), influx (line protocol), json (JSON lines) or csv; by default what the file's name ends in, or else bundle; on standard output, json."`
 	Sink          string `placeholder:"NAME" help:"Only the records that wait for this sink; by default all that the spool holds."`
 	MarkDelivered bool   `help:"Once the file is on disk, count its records as delivered to --sink, which frees their space."`
 	periodFlags
 	configFlag
 }
 
+func (e *spoolExportCommand) toFile() bool { return e.Output != "" && e.Output != "-" }
+
+// nameFile turns a folder into a new file in it, so that one command serves every site and every visit.
+func (e *spoolExportCommand) nameFile() error {
+	info, err := os.Stat(e.Output)
+	if err == nil && info.IsDir() {
+		host, _ := os.Hostname()
+		name := cmp.Or(host, "edgespool") + time.Now().UTC().Format("-20060102T150405.000Z.") + strings.ToLower(cmp.Or(e.Format, "bundle"))
+		e.Output = filepath.Join(e.Output, name)
+	} else if _, err := os.Stat(filepath.Dir(e.Output)); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("there is no folder %s; make it, or mount its volume", filepath.Dir(e.Output))
+	}
+	return nil
+}
+
 func (e *spoolExportCommand) writer() (func(io.Writer) export.Writer, error) {
+	unnamed := "json"
+	if e.toFile() {
+		unnamed = "bundle" // The file may become the only copy, and no other format can be imported.
+	}
 	byName := strings.TrimPrefix(filepath.Ext(e.Output), ".")
-	switch name := strings.ToLower(cmp.Or(e.Format, byName, "json")); name {
+	switch name := strings.ToLower(cmp.Or(e.Format, byName, unnamed)); name {
 	case "bundle":
 		return func(out io.Writer) export.Writer { return export.NewBundleWriter(out) }, nil
 	case "influx", "lp", "line", "lineprotocol", "line-protocol":
@@ -56,8 +76,13 @@ func (e *spoolExportCommand) writer() (func(io.Writer) export.Writer, error) {
 }
 
 func (e *spoolExportCommand) Run(c *console) error {
+	toFile := e.toFile()
+	if toFile {
+		if err := e.nameFile(); err != nil {
+			return err
+		}
+	}
 	newWriter, err := e.writer()
-	toFile := e.Output != "" && e.Output != "-"
 	switch {
 	case err != nil:
 		return err
@@ -83,6 +108,9 @@ func (e *spoolExportCommand) Run(c *console) error {
 			return err
 		}
 		fmt.Fprintf(summary, "Exported %s with %s.\n", counted(got.records, "record"), counted(got.points, "value"))
+		if toFile {
+			fmt.Fprintf(summary, "Wrote %s.\n", e.Output)
+		}
 		if e.MarkDelivered {
 			err = e.mark(j, got.covered)
 		}

@@ -7,7 +7,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -242,10 +241,8 @@ func TestDataCarriedOutOnAStick(t *testing.T) {
 	// A second visit brings only what is new, and so does a link that comes at last.
 	well := devices.Connect(t, "tcp://"+siteAddr)
 	well.Publish("wells/w1", `{"time":"2024-07-10T06:00:00Z","level":11.9}`)
-	july := filepath.Join(stick, "july.bundle")
-	site.do(step{"edgespool spool export --sink db --mark-delivered --output " + july, "Exported 1 record with 1 value."})
-	office.do(step{"edgespool spool import " + july, "Imported 1 record."})
-	office.do(step{"edgespool spool import " + july, "Imported 0 records."})
+	site.do(step{"edgespool spool export --sink db --mark-delivered --output " + stick, "Exported 1 record with 1 value."})
+	office.do(step{"edgespool spool import " + stick, "Imported 1 record.\nLeft out 2 records ..."})
 	well.Publish("wells/w1", `{"time":"2024-08-10T06:00:00Z","level":11}`)
 	db.uplink.Restore(t)
 	site.powerCut()

@@ -57,6 +57,20 @@ func TestExportInEveryFormatAndImportElsewhere(t *testing.T) {
 	})
 }
 
+func TestAFileWithoutAFormatIsOneThatImportReads(t *testing.T) {
+	t.Parallel()
+	s, stick := startSite(t, timedRoute, unreachable(t, "db")), t.TempDir()
+	plain := filepath.Join(stick, "june")
+	s.expect(1, "spool export -o "+filepath.Join(stick, "unmounted", "a.bundle"), "there is no folder")
+	s.expect(1, "spool import "+stick, "ends in .bundle")
+	for i, output := range []string{plain, stick, stick} {
+		s.send(fmt.Sprintf(`s/a {"v":%d}`, i))
+		s.expect(0, "spool export --sink db --mark-delivered -o "+output, "Marked 1 record", "Wrote "+output)
+	}
+	office := newSite(t).configure(jsonRoute, fileSink)
+	office.expect(1, "spool import "+s.ConfigFile+" "+stick+" "+plain, "not a bundle", "Imported 3 records", "once the agent runs")
+}
+
 func TestAnExportForASinkHasItsAlarmsAndHeedsItsFilter(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
