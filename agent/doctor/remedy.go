@@ -58,7 +58,8 @@ func knownRemedy(err error) string {
 		return "choose a port from 1024 on, or give the agent the capability CAP_NET_BIND_SERVICE"
 	case operation != nil && operation.Op == "listen":
 		return "stop the program that has the port, or correct listen"
-	case says("timed out"), errors.Is(err, context.DeadlineExceeded), timeout != nil && timeout.Timeout():
+	// The end of a check's time closes its connection.
+	case says("timed out"), errors.Is(err, net.ErrClosed), errors.Is(err, context.DeadlineExceeded), timeout != nil && timeout.Timeout():
 		return "check the uplink, any firewall or proxy on the way, and the port in url; on a slow link, raise --timeout"
 	case errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EHOSTUNREACH):
 		return "check the uplink and this machine's routes"

@@ -18,7 +18,7 @@ var ErrUnreachable = errors.New("the broker is unreachable")
 
 var (
 	errLacks5     = errors.New("the broker does not speak MQTT 5")
-	errUnanswered = errors.New("no answer to CONNECT; check the port, and whether it wants TLS, a client certificate or WebSocket")
+	errUnanswered = errors.New("no answer to CONNECT")
 )
 
 // A Dialer connects to one lasting session at one broker.
@@ -100,7 +100,7 @@ func (c *Conn) greet(h hello) error {
 		packet, err = c.in.connack()
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", errUnanswered, err)
+		return fmt.Errorf("%w: %w; check the port, and whether it wants TLS, a client certificate or WebSocket", errUnanswered, err)
 	}
 	if c.Terms, err = c.dialect.connack(packet, h); err != nil {
 		return err
