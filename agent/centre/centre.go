@@ -43,7 +43,7 @@ func keeperOf(cfg *config.Config, sink string) (fleet.Keeper, error) {
 	if sink != "" {
 		return nil, fleet.Misusef("the configuration has no postgres sink named %q", sink)
 	}
-	return nil, fleet.Misuse("this needs a configuration with a postgres sink, which a slim build leaves out")
+	return nil, fleet.Misuse("this works only with a central agent's configuration, which has a postgres sink")
 }
 
 func dispatcherOf(cfg *config.Config) fleet.Dispatcher {
@@ -204,7 +204,7 @@ func Send(ctx context.Context, cfg *config.Config, o Order) (Receipt, error) {
 	}
 	dispatcher := dispatcherOf(cfg)
 	if dispatcher == nil {
-		return Receipt{}, fleet.Misuse("this needs a configuration with an amqp input, which a slim build leaves out")
+		return Receipt{}, fleet.Misuse("this works only with a central agent's configuration, which has an amqp input")
 	}
 	return withStore(ctx, cfg, o.Sink, func(store fleet.Store) (Receipt, error) {
 		c := &fleet.Command{ID: o.ID, Type: o.Type, To: fleet.Gateway{Tenant: o.Tenant}, Device: o.Device, Point: o.Point, Value: o.Value, Params: o.Params}

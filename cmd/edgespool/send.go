@@ -28,6 +28,10 @@ func (a *assignCommand) Run(c *console) error {
 		if done.Warning != "" {
 			fmt.Fprintln(c.log, "warning:", done.Warning)
 		}
+		known, err := centre.Query(ctx, cfg, fleet.Query{Of: "gateways", Sink: a.Sink, Tenant: a.Tenant, Gateway: a.Gateway})
+		if err == nil && len(known.Rows) == 0 {
+			fmt.Fprintf(c.log, "warning: no gateway named %s has reported yet; see: edgespool query gateways\n", a.Gateway)
+		}
 		if a.JSON {
 			return printJSON(c.out, done, "  ")
 		}

@@ -30,7 +30,6 @@ func requireShort(p *page) {
 	}
 }
 
-// The slow servers come first, so that the other jobs run while they start.
 func TestEdgeBoxToIoTDB(t *testing.T) {
 	t.Parallel()
 	broker, redis := servers.StartMosquitto(t, servers.MosquittoOptions{}), servers.StartRedis(t, servers.RedisOptions{})
@@ -87,6 +86,7 @@ func TestTwoGatewaysAndACentreWithACommand(t *testing.T) {
 	heard := heater.PlayPlug("heater")
 	centre.follow("Send and see")
 	centre.follow("Switch a plug")
+	centre.do(step{"edgespool assign south pump", "warning: no gateway named pump has reported yet..."})
 
 	uplink.Cut()
 	heater.Publish("tele/heater/SENSOR", `{"Time":"2024-06-10T06:05:00","ENERGY":{"Power":1980.5}}`)
