@@ -129,6 +129,15 @@ func TestAZoneMayBeInAnyLetterCase(t *testing.T) {
 	}
 }
 
+func TestAZoneMayBeAnOffsetAsPeopleWriteIt(t *testing.T) {
+	for written, want := range map[string]string{"UTC+8": "+08:00", "gmt -3": "-03:00", "+5:30": "+05:30", "UTC+0800": "+08:00", "GMT": "+00:00"} {
+		zone, err := format.ParseZone(written)
+		if err != nil || formattest.Received.In(zone).Format("-07:00") != want {
+			t.Errorf("%s gives %v, %v", written, zone, err)
+		}
+	}
+}
+
 func TestLocalTimesComeBackThroughEveryChangeOfTheClocks(t *testing.T) {
 	for _, name := range []string{"Europe/Berlin", "America/Santiago", "Australia/Lord_Howe", "+05:45"} {
 		zone, err := format.ParseZone(name)

@@ -2,14 +2,18 @@ package format
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 	_ "time/tzdata" // Windows and small gateways have no zone database.
 )
 
-// ParseZone reads the name of a time zone, or a fixed offset such as +08:00.
+var shortOffset = regexp.MustCompile(`^([+-])(\d(?::\d\d)?)$`)
+
+// ParseZone reads the name of a time zone, or a fixed offset such as +08:00 or UTC+8.
 func ParseZone(name string) (*time.Location, error) {
-	if offset, ok := parseOffset([]byte(strings.TrimPrefix(strings.ToUpper(name), "UTC"))); ok {
+	written := strings.TrimPrefix(strings.TrimPrefix(strings.ToUpper(name), "UTC"), "GMT")
+	if offset, ok := parseOffset([]byte(shortOffset.ReplaceAllString(strings.TrimSpace(written), "${1}0$2"))); ok {
 		return time.FixedZone(name, int(offset/time.Second)), nil
 	}
 	if strings.EqualFold(name, "local") {
