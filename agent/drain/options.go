@@ -17,7 +17,7 @@ type Options struct {
 	Only      Only        `yaml:"only" help:"Which records the sink takes; by default all."`
 	WhenFull  string      `yaml:"when_full" enum:"block,drop_oldest" help:"What a full spool means for this sink's backlog; by default the spool's setting."`
 	Order     string      `yaml:"order" enum:"fresh_first,oldest_first" help:"Whether new records overtake a backlog; by default they do for databases."`
-	Bandwidth option.Size `yaml:"bandwidth" help:"Most bytes a second on the wire, both ways together; by default no limit."`
+	Bandwidth option.Rate `yaml:"bandwidth" help:"Most bytes a second on the wire, both ways together; by default no limit."`
 	Tail      option.Size `yaml:"tail" help:"How much delivered data to keep for a database that can forget what it confirmed."`
 }
 

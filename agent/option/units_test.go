@@ -10,6 +10,23 @@ import (
 	"pgregory.net/rapid"
 )
 
+func TestARateIsInBytesOrBitsButNeverGuessed(t *testing.T) {
+	for text, want := range map[string]Rate{
+		"8kB": 8000, "8 kB/s": 8000, "8KBps": 8000, "8KiB/sec": 8192, "8000": 8000, "0": 0,
+		"64kbit/s": 8000, "64 kbps": 8000, "64 KBit": 8000, "1.5 Mbit/s": 187_500, "9600bps": 1200, "1bit": 1,
+	} {
+		var got Rate
+		if err := got.UnmarshalText([]byte(text)); err != nil || got != want {
+			t.Errorf("%q gives %d and %v, want %d", text, got, err, want)
+		}
+	}
+	for _, text := range []string{"64kb", "2Mb/s", "8kB/h", "fast", ""} {
+		if err := new(Rate).UnmarshalText([]byte(text)); err == nil {
+			t.Errorf("%q is taken", text)
+		}
+	}
+}
+
 func TestSizeTakesOrdinarySpellings(t *testing.T) {
 	for text, want := range map[string]Size{
 		"0": 0, "4096": 4096, "1_000_000": 1e6, "12 bytes": 12, "512MiB": 512 << 20, "512 mib": 512 << 20, "512Mi": 512 << 20,
