@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"os/exec"
@@ -15,6 +16,8 @@ type Postgres struct {
 	daemon
 	Addr string // 127.0.0.1:PORT
 	URL  string // Of the superuser, with its password.
+	// Certs has the server's certificate, for a client that asks for TLS.
+	Certs *Certs
 }
 
 // StartPostgres starts a server on its default settings that lives until the test ends.
@@ -34,7 +37,16 @@ func StartPostgres(t TB) *Postgres {
 	}
 
 	p := &Postgres{Addr: loopback(port), URL: "postgres://postgres:" + password + "@" + loopback(port) + "/postgres?sslmode=disable"}
-	p.process = newProcess(t, "postgres", dir, fetched(t, "postgres", "postgres"), "-D", data, "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "")
+	// The server takes only a key that its own user owns, so that user copies it.
+	p.Certs = NewCerts(t)
+	for name, from := range map[string]string{"server.crt": p.Certs.ServerCertFile, "server.key": p.Certs.ServerKeyFile} {
+		pem, err := os.ReadFile(from)
+		must(t, err)
+		install := exec.Command("sh", "-c", `umask 077 && cat > "$0"`, filepath.Join(data, name))
+		install.Dir, install.Stdin, install.SysProcAttr = dir, bytes.NewReader(pem), initdb.SysProcAttr
+		must(t, install.Run())
+	}
+	p.process = newProcess(t, "postgres", dir, fetched(t, "postgres", "postgres"), "-D", data, "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-l")
 	// SIGQUIT ends every backend without a checkpoint, so the next start recovers as from a crash.
 	// SIGKILL would leave the backends running, and SIGTERM waits for the clients.
 	p.process.prepare, p.process.stopWith, p.process.killWith = shedRoot, syscall.SIGINT, syscall.SIGQUIT

@@ -13,6 +13,9 @@ type RabbitMQ struct {
 	daemon
 	Addr string // 127.0.0.1:PORT
 	URL  string // With the login.
+	// TLSURL leads to a listener that demands the client certificate of Certs.
+	TLSURL string
+	Certs  *Certs
 }
 
 // StartRabbitMQ starts a broker that lives until the test ends.
@@ -24,8 +27,13 @@ func StartRabbitMQ(t TB) *RabbitMQ {
 	mapper := newProcess(t, "epmd", dir, fetched(t, "rabbitmq", "epmd"), "-address", "127.0.0.1", "-port", strconv.Itoa(mapperPort))
 	must(t, launch(func() error { return accepting(loopback(mapperPort)) }, mapper))
 
-	r := &RabbitMQ{Addr: addr, URL: "amqp://guest:guest@" + addr}
-	settings := writeLines(t, dir, "rabbitmq.conf", []string{"listeners.tcp.1 = " + addr, "log.console = true", "log.console.use_colors = off", "log.file = false"})
+	tlsAddr, certs := FreeAddr(t), NewCerts(t)
+	r := &RabbitMQ{Addr: addr, URL: "amqp://guest:guest@" + addr, TLSURL: "amqps://guest:guest@" + tlsAddr, Certs: certs}
+	settings := writeLines(t, dir, "rabbitmq.conf", []string{
+		"listeners.tcp.1 = " + addr, "log.console = true", "log.console.use_colors = off", "log.file = false",
+		"listeners.ssl.1 = " + tlsAddr, "ssl_options.cacertfile = " + certs.CAFile, "ssl_options.certfile = " + certs.ServerCertFile,
+		"ssl_options.keyfile = " + certs.ServerKeyFile, "ssl_options.verify = verify_peer", "ssl_options.fail_if_no_peer_cert = true",
+	})
 	r.process = newProcess(t, "rabbitmq", dir, "env", "HOME="+dir,
 		fmt.Sprint("ERL_EPMD_PORT=", mapperPort), "ERL_EPMD_ADDRESS=127.0.0.1", fmt.Sprint("RABBITMQ_DIST_PORT=", FreePort(t)),
 		// A minimal system has no hosts file.
