@@ -263,6 +263,33 @@ func TestThePauseCapsTheRateOfDataOnlyWhereTheDestinationDemandsIt(t *testing.T)
 	}
 }
 
+func TestALingerGathersReadingsAndHoldsUpNoBacklogOrAlarm(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.db.traits = sink.Traits{BatchPoints: 1000, Relays: true, Linger: 10 * time.Second}
+		r.start()
+		r.add(5000)
+		r.pass(time.Second)
+		r.expect(delivered(5000), all)
+		before := r.db.count(&r.db.writes)
+		expectWrites := func(want int) {
+			t.Helper()
+			if got := r.db.count(&r.db.writes) - before; got != want {
+				t.Errorf("%d writes, want %d", got, want)
+			}
+		}
+		for range 5 {
+			r.add(1)
+			r.pass(time.Second)
+		}
+		r.addTo(queue.Alarms, 1)
+		r.pass(time.Second)
+		expectWrites(1)
+		r.pass(4 * time.Second)
+		expectWrites(2)
+		r.expect(delivered(5006), all)
+	})
+}
+
 func TestTheNoticesOfAnOutageGoAsOneWithoutTheirSamples(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.db.traits = sink.Traits{BatchPoints: 5000, Notices: true, ChangesOnly: true, Pause: 10 * time.Second}

@@ -63,13 +63,17 @@ func (p *pump) dispatch(ctx context.Context) (time.Duration, <-chan struct{}) {
 		if wait := time.Until(p.notBefore); wait > 0 {
 			return wait, nil
 		}
+		asked := time.Now()
 		j, err := p.nextJob()
 		if err != nil {
 			p.fault = &fault{state: Down, err: err}
 			break
 		}
 		if j == nil {
-			return p.idle(ctx), p.wake
+			return p.idle(ctx, asked), p.wake
+		}
+		if p.traits.Linger > 0 && j.lane.queue == queue.Data && !j.full && j.batch.Len() > 0 {
+			j.lane.notBefore = asked.Add(p.traits.Linger)
 		}
 		p.inFlight, p.notBefore = p.inFlight+1, time.Now().Add(p.pauseAfter(j))
 		go func() {
@@ -114,10 +118,11 @@ func (d *Drain) nextJob() (*job, error) {
 	return nil, nil
 }
 
-func (p *pump) idle(ctx context.Context) (wait time.Duration) {
+// idle goes by when the lanes were asked, or it would not wake for one whose pause has ended since.
+func (p *pump) idle(ctx context.Context, asked time.Time) (wait time.Duration) {
 	wait = never
 	for _, l := range p.lanes {
-		if pause := time.Until(l.notBefore); pause > 0 {
+		if pause := l.notBefore.Sub(asked); pause > 0 {
 			wait = min(wait, pause)
 		} else if p.inFlight == 0 && len(l.held) > 0 {
 			// There are no later records to try instead.

@@ -59,6 +59,8 @@ type Traits struct {
 	ChangesOnly bool
 	// Pause is the least time between two writes. What piles up meanwhile goes as one batch.
 	Pause time.Duration
+	// Linger is how long data gathers after a batch that took all there was. Alarms and a backlog do not wait.
+	Linger time.Duration
 	// Hurries says that a full batch of data need not be followed by the Pause, which would cap the rate.
 	Hurries bool
 }
