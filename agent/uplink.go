@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"log/slog"
+	"strconv"
 	"sync"
 	"time"
 
@@ -16,19 +17,25 @@ import (
 	"github.com/edgespool/edgespool/spool"
 )
 
-// missedReports is how many reports a gateway may miss before it counts as offline.
-const missedReports = 3
+const (
+	// missedReports is how many reports a gateway may miss before it counts as offline.
+	missedReports = 3
+	// reportedKey has the time of the last state of a device that was spooled.
+	reportedKey = "devices_reported"
+)
 
 // attend keeps the centre behind a sink informed of this gateway and its devices, and takes its commands, until ctx ends.
 func (a *agent) attend(ctx context.Context, cfg *config.Config, sink string, uplink fleet.Uplink, log *slog.Logger) {
 	var parts sync.WaitGroup
 	defer parts.Wait()
-	parts.Go(func() { a.reportDevices(ctx, sink, uplink.ReportEvery(), log) })
+	if !uplink.RepeatsDevices() {
+		parts.Go(func() { a.reportDevices(ctx, sink, uplink.ReportEvery(), log) })
+	}
 	attendant := fleet.Attendant{State: func() *record.Batch {
 		if ctx.Err() != nil && a.running.Err() == nil {
 			return nil // A reload is no absence.
 		}
-		return a.gatewayState(sink, uplink.ReportEvery())
+		return a.gatewayState(sink, uplink)
 	}}
 	if o := &cfg.Commands; len(o.Devices) > 0 && o.Sink == sink {
 		port := a.intake.Port(o.Input)
@@ -42,20 +49,33 @@ func (a *agent) attend(ctx context.Context, cfg *config.Config, sink string, upl
 	uplink.Attend(ctx, attendant)
 }
 
-func (a *agent) gatewayState(sink string, every time.Duration) *record.Batch {
+func (a *agent) gatewayState(sink string, uplink fleet.Uplink) *record.Batch {
 	var age time.Duration
 	if oldest := drain.Oldest(a.spool, sink); !oldest.IsZero() {
 		age = max(time.Since(oldest), 0)
 	}
-	var batch record.Batch
+	var (
+		batch   record.Batch
+		shapes  record.Shapes
+		timeout = fleet.Field{Name: "timeout_seconds", Value: missedReports * uplink.ReportEvery().Seconds()}
+	)
 	fleet.Fields{
 		{Name: "online", Value: a.running.Err() == nil},
-		{Name: "timeout_seconds", Value: missedReports * every.Seconds()},
+		timeout,
 		{Name: "backlog", Value: int64(drain.BooksOf(new(a.spool.Stats()))[sink].Waiting)},
 		{Name: "backlog_seconds", Value: int64(age.Seconds())},
 		{Name: "version", Value: a.Version},
-	}.AppendTo(&batch, new(record.Shapes), record.NewSeries(fleet.GatewayState, nil), time.Now())
+	}.AppendTo(&batch, &shapes, record.NewSeries(fleet.GatewayState, nil), time.Now())
+	if uplink.RepeatsDevices() {
+		for _, d := range a.intake.Presence().List(presence.Query{}).Devices {
+			append(deviceState(d.Online, d.Reason), timeout).AppendTo(&batch, &shapes, fleet.DeviceSeries(fleet.DeviceState, d.Name), time.Now())
+		}
+	}
 	return &batch
+}
+
+func deviceState(online bool, reason string) fleet.Fields {
+	return fleet.Fields{{Name: "online", Value: online}, {Name: "reason", Value: reason}}
 }
 
 // reportDevices spools the state of every device once, and from then on each change.
@@ -69,15 +89,17 @@ func (a *agent) reportDevices(ctx context.Context, sink string, every time.Durat
 		case <-ctx.Done():
 			return
 		}
+		// The centre keeps the state with the latest time, so that must rise even if the clock has gone back.
+		last, _ := strconv.ParseInt(string(a.spool.State(reportedKey)), 10, 64) // Or else there is none.
 		var (
 			batch  record.Batch
 			shapes record.Shapes
-			now    = time.Now()
+			now    = time.Now().UnixNano()
+			at     = max(now, last+int64(time.Millisecond))
 			online = make(map[string]bool, len(told))
 		)
 		tell := func(device string, online bool, reason string) {
-			series := record.NewSeries(fleet.DeviceState, []record.Tag{{Key: fleet.DeviceTag, Value: device}})
-			fleet.Fields{{Name: "online", Value: online}, {Name: "reason", Value: reason}}.AppendTo(&batch, &shapes, series, now)
+			deviceState(online, reason).AppendTo(&batch, &shapes, fleet.DeviceSeries(fleet.DeviceState, device), time.Unix(0, at))
 		}
 		for _, d := range a.intake.Presence().List(presence.Query{}).Devices {
 			online[d.Name] = d.Online
@@ -91,8 +113,8 @@ func (a *agent) reportDevices(ctx context.Context, sink string, every time.Durat
 			}
 		}
 		if batch.Len() > 0 {
-			blocks := queue.AppendBlocks(nil, new(record.Encoder), queue.Own(sink), &batch, now.UnixNano(), now.UnixNano())
-			if err := a.spool.Commit(spool.Change{Blocks: blocks}); err != nil {
+			blocks := queue.AppendBlocks(nil, new(record.Encoder), queue.Own(sink), &batch, now, now)
+			if err := a.spool.Commit(spool.Change{Blocks: blocks, State: map[string][]byte{reportedKey: strconv.AppendInt(nil, at, 10)}}); err != nil {
 				log.Debug("the devices' state waits for the next report", "error", err)
 				continue
 			}

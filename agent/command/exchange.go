@@ -6,14 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/edgespool/edgespool/agent/fleet"
 	"github.com/edgespool/edgespool/agent/format"
-	"github.com/edgespool/edgespool/agent/format/sparkplug/spb"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -100,9 +97,13 @@ func (d *Device) prepare(name string, c *fleet.Command) (x exchange, err error) 
 
 // hearTasmota takes JSON on RESULT that names the command, or on the command's own topic.
 func hearTasmota(prefix, called string) func(*input.Message, *record.Batch, int) *answer {
+	const digits = "0123456789"
 	// A device with one relay answers Power1 as POWER, and one with several answers Power as POWER1.
-	same := func(key string) bool {
-		return strings.EqualFold(key, called) || strings.EqualFold(key+"1", called) || strings.EqualFold(key, called+"1")
+	numbered := func(name string) string {
+		if strings.TrimRight(name, digits) == name {
+			return name + "1"
+		}
+		return name
 	}
 	return func(m *input.Message, _ *record.Batch, _ int) *answer {
 		var keys map[string]json.RawMessage
@@ -113,7 +114,7 @@ func hearTasmota(prefix, called string) func(*input.Message, *record.Batch, int)
 		for key, value := range keys {
 			text := string(value)
 			_ = json.Unmarshal(value, &text) // Or else it is no string.
-			if same(key) {
+			if strings.EqualFold(numbered(key), numbered(called)) {
 				return &answer{text: text}
 			}
 			if key == "Command" && (text == "Unknown" || text == "Error") {
@@ -121,7 +122,7 @@ func hearTasmota(prefix, called string) func(*input.Message, *record.Batch, int)
 			}
 		}
 		// Status 8 is answered on STATUS8, and Backlog by what it has run.
-		if strings.EqualFold(strings.TrimRight(level, "0123456789"), called) || level == "RESULT" && strings.EqualFold(called, "Backlog") {
+		if strings.EqualFold(strings.TrimRight(level, digits), called) || level == "RESULT" && strings.EqualFold(called, "Backlog") {
 			return &answer{text: string(m.Payload)}
 		}
 		return nil
@@ -145,80 +146,4 @@ func hasWord(text []byte, id string) bool {
 		}
 	}
 	return false
-}
-
-// sparkplugTopic gives a node's or a device's topic for a verb without its N or D.
-func sparkplugTopic(address, verb string) string {
-	group, rest, _ := strings.Cut(address, "/")
-	if strings.Contains(rest, "/") {
-		return spb.Namespace + "/" + group + "/D" + verb + "/" + rest
-	}
-	return spb.Namespace + "/" + group + "/N" + verb + "/" + rest
-}
-
-// sparkplugExchange waits for the device to report the metric, with the same value if it is to be confirmed.
-// Sparkplug has no read, so for a nil value it asks the node to repeat its births.
-func sparkplugExchange(address, metric, kind string, value any, confirmed bool) exchange {
-	to := input.Publication{Topic: sparkplugTopic(address, "CMD"), Payload: sparkplugPayload(metric, kind, value)}
-	if value == nil {
-		node := strings.Join(strings.Split(address, "/")[:2], "/")
-		to = input.Publication{Topic: sparkplugTopic(node, "CMD"), Payload: sparkplugPayload("Node Control/Rebirth", "boolean", true)}
-	}
-	data, birth := sparkplugTopic(address, "DATA"), sparkplugTopic(address, "BIRTH")
-	return exchange{to, func(m *input.Message, batch *record.Batch, first int) *answer {
-		if m.Topic != data && m.Topic != birth {
-			return nil
-		}
-		for i := batch.Len() - 1; i >= first; i-- {
-			for j, field := range batch.Records[i].Shape.Fields {
-				if field.Name != metric {
-					continue
-				}
-				if got := plain(batch.Any(batch.Values(i)[j])); !confirmed || sameValue(got, value, kind) {
-					return &answer{text: got}
-				}
-			}
-		}
-		return nil
-	}}
-}
-
-func sameValue(reported string, written any, kind string) bool {
-	value, err := parseValue(reported, kind)
-	if err == nil && kind == "float" {
-		return float32(value.(float64)) == float32(written.(float64))
-	}
-	return err == nil && value == written
-}
-
-func sparkplugPayload(name, kind string, value any) []byte {
-	t := valueTypes[kind]
-	metric := spb.Message(nil).Data(spb.MetricName, []byte(name)).Number(spb.MetricDatatype, uint64(t.number))
-	integer := func(bits uint64) spb.Message {
-		if t.bits == 64 {
-			return metric.Value(spb.MetricValue, spb.LongValue, bits)
-		}
-		return metric.Value(spb.MetricValue, spb.IntValue, uint64(uint32(bits)))
-	}
-	switch v := value.(type) {
-	case bool:
-		var bit uint64
-		if v {
-			bit = 1
-		}
-		metric = metric.Value(spb.MetricValue, spb.BooleanValue, bit)
-	case int64:
-		metric = integer(uint64(v))
-	case uint64:
-		metric = integer(v)
-	case float64:
-		if t.bits == 32 {
-			metric = metric.Value(spb.MetricValue, spb.FloatValue, uint64(math.Float32bits(float32(v))))
-		} else {
-			metric = metric.Value(spb.MetricValue, spb.DoubleValue, math.Float64bits(v))
-		}
-	case string:
-		metric = metric.Data(spb.MetricValue+int(spb.StringValue), []byte(v))
-	}
-	return spb.Message(nil).Number(spb.PayloadTimestamp, uint64(time.Now().UnixMilli())).Data(spb.PayloadMetrics, metric)
 }

@@ -1,8 +1,8 @@
 package command
 
 import (
+	"cmp"
 	"encoding/json"
-	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -16,7 +16,8 @@ import (
 const (
 	seenPrefix  = "commands/seen/"
 	tokenPrefix = "commands/token/"
-	horizonKey  = "commands/horizon"
+	// No command that ran and was forgotten expired after the first, or was submitted after the second.
+	expiryHorizon, submissionHorizon = "commands/horizon", "commands/horizon/submitted"
 	// remembered is few, because every segment of the spool starts with a copy of the state.
 	remembered = 512
 )
@@ -27,17 +28,26 @@ type ledger struct {
 	queue string
 }
 
-// An entry notes a command that has gone to its device, or was about to.
+// An entry notes a command that has come. Its times count milliseconds since 1970.
 type entry struct {
-	// Expires counts milliseconds since 1970.
-	Expires int64 `json:"e"`
-	// Open is the command's device until its result is in the spool.
+	Expires   int64 `json:"e"`
+	Submitted int64 `json:"s,omitempty"`
+	Refused   bool  `json:"r,omitempty"`
+	// Open and Type are the command's device and type until its result is in the spool.
 	Open string `json:"o,omitempty"`
+	Type string `json:"t,omitempty"`
+}
+
+func entryOf(c *fleet.Command) entry {
+	e := entry{Expires: c.Expires.UnixMilli()}
+	e.Submitted = min(cmp.Or(c.Submitted, c.Expires).UnixMilli(), e.Expires)
+	return e
 }
 
 func (l *ledger) entry(id string) (e entry, seen bool) {
 	stored := l.spool.State(seenPrefix + id)
 	_ = json.Unmarshal(stored, &e) // Its being there is what counts.
+	e.Submitted = cmp.Or(e.Submitted, e.Expires)
 	return e, stored != nil
 }
 
@@ -51,67 +61,97 @@ func (l *ledger) number(key string) int64 {
 	return n
 }
 
+// raise adds to state what makes the number under key at least n.
+func (l *ledger) raise(state map[string][]byte, key string, n int64) map[string][]byte {
+	if n > l.number(key) {
+		state[key] = strconv.AppendInt(nil, n, 10)
+	}
+	return state
+}
+
 // token is the highest that this gateway has heard of for a device.
 func (l *ledger) token(device string) int64 { return l.number(tokenPrefix + device) }
 
-func (l *ledger) raiseToken(c *fleet.Command) map[string][]byte {
-	if c.Token <= l.token(c.Device) {
-		return map[string][]byte{}
-	}
-	return map[string][]byte{tokenPrefix + c.Device: strconv.AppendInt(nil, c.Token, 10)}
-}
-
 func (l *ledger) handOver(c *fleet.Command) error {
-	if state := l.raiseToken(c); len(state) > 0 {
+	if state := l.raise(map[string][]byte{}, tokenPrefix+c.Device, c.Token); len(state) > 0 {
 		return l.spool.Commit(spool.Change{State: state})
 	}
 	return nil
 }
 
-// forgotten reports whether a command may be one that the ledger no longer has. Whatever the clock does, such a one must not run.
+// forgotten reports whether a command may be one that ran and that the ledger no longer has. Whatever the clock
+// does, such a one must not run. The expiry alone would let long-lived commands lock out the short-lived.
 func (l *ledger) forgotten(c *fleet.Command) bool {
-	return c.Expires.UnixMilli() <= l.number(horizonKey)
+	e, expiry := entryOf(c), l.number(expiryHorizon)
+	return e.Expires <= expiry && e.Submitted <= cmp.Or(l.number(submissionHorizon), expiry)
 }
 
-// begin notes a command, forgetting the one that expires first if there is no room.
-func (l *ledger) begin(c *fleet.Command) error {
-	state := l.raiseToken(c)
-	state[seenPrefix+c.ID] = entry{Expires: c.Expires.UnixMilli(), Open: c.Device}.encode()
-	if keys := l.spool.StateKeys(seenPrefix); len(keys) >= remembered {
-		oldest, horizon := "", int64(0)
-		for _, key := range keys {
-			if e, _ := l.entry(strings.TrimPrefix(key, seenPrefix)); e.Open == "" && (oldest == "" || e.Expires < horizon) {
-				oldest, horizon = key, e.Expires
-			}
-		}
-		if oldest != "" {
-			maps.Copy(state, map[string][]byte{oldest: nil, horizonKey: strconv.AppendInt(nil, max(horizon, l.number(horizonKey)), 10)})
+// note returns the state that adds an entry, and forgets the one that was submitted first if there is no room.
+func (l *ledger) note(id string, added entry) map[string][]byte {
+	state := map[string][]byte{seenPrefix + id: added.encode()}
+	keys := l.spool.StateKeys(seenPrefix)
+	if len(keys) < remembered {
+		return state
+	}
+	var (
+		oldest    entry
+		oldestKey string
+	)
+	for _, key := range keys {
+		if e, _ := l.entry(strings.TrimPrefix(key, seenPrefix)); e.Open == "" && (oldestKey == "" || e.Submitted < oldest.Submitted) {
+			oldest, oldestKey = e, key
 		}
 	}
-	return l.spool.Commit(spool.Change{State: state})
+	if oldestKey == "" {
+		return state
+	}
+	if state[oldestKey] = nil; !oldest.Refused {
+		l.raise(state, expiryHorizon, oldest.Expires)
+		l.raise(state, submissionHorizon, oldest.Submitted)
+	}
+	return state
 }
 
-// finish spools a result. That of a command which ran closes its entry, and may use the spool's reserve.
-func (l *ledger) finish(id, device string, result fleet.Result) error {
-	var batch record.Batch
-	now := time.Now()
-	series := record.NewSeries(fleet.CommandResult, []record.Tag{{Key: fleet.DeviceTag, Value: device}})
-	result.Fields(id).AppendTo(&batch, new(record.Shapes), series, now)
-	change := spool.Change{Blocks: queue.AppendBlocks(nil, new(record.Encoder), l.queue, &batch, now.UnixNano(), now.UnixNano()), Urgent: result.Ran}
-	if e, _ := l.entry(id); result.Ran {
-		change.State = map[string][]byte{seenPrefix + id: entry{Expires: e.Expires}.encode()}
+// begin notes a command that is about to go to its device.
+func (l *ledger) begin(c *fleet.Command) error {
+	e := entryOf(c)
+	e.Open, e.Type = c.Device, c.Type
+	return l.spool.Commit(spool.Change{State: l.raise(l.note(c.ID, e), tokenPrefix+c.Device, c.Token)})
+}
+
+// refuse spools the result of a command that does not run. It is noted too: whoever has heard of the refusal
+// counts on it, also if the command comes again.
+func (l *ledger) refuse(c *fleet.Command, result fleet.Result) error {
+	change := spool.Change{Blocks: l.blocksOf(c, result)}
+	if !result.Repeat {
+		e := entryOf(c)
+		e.Refused, e.Submitted = true, min(e.Submitted, time.Now().UnixMilli()) // One from the far future would stay for ever.
+		change.State = l.note(c.ID, e)
 	}
 	return l.spool.Commit(change)
 }
 
-// open returns the device of each command that has no result.
-func (l *ledger) open() map[string]string {
-	devices := map[string]string{}
+// finish spools the result of a command that has begun, and may use the spool's reserve.
+func (l *ledger) finish(c *fleet.Command, result fleet.Result) error {
+	e, _ := l.entry(c.ID)
+	e.Open, e.Type = "", ""
+	return l.spool.Commit(spool.Change{Blocks: l.blocksOf(c, result), State: map[string][]byte{seenPrefix + c.ID: e.encode()}, Urgent: true})
+}
+
+func (l *ledger) blocksOf(c *fleet.Command, result fleet.Result) []spool.Block {
+	var batch record.Batch
+	now := time.Now()
+	result.Fields(c).AppendTo(&batch, new(record.Shapes), fleet.DeviceSeries(fleet.CommandResult, c.Device), now)
+	return queue.AppendBlocks(nil, new(record.Encoder), l.queue, &batch, now.UnixNano(), now.UnixNano())
+}
+
+// open returns what is known of each command that has begun and has no result.
+func (l *ledger) open() (commands []*fleet.Command) {
 	for _, key := range l.spool.StateKeys(seenPrefix) {
 		id := strings.TrimPrefix(key, seenPrefix)
 		if e, _ := l.entry(id); e.Open != "" {
-			devices[id] = e.Open
+			commands = append(commands, &fleet.Command{ID: id, Type: e.Type, Device: e.Open})
 		}
 	}
-	return devices
+	return commands
 }

@@ -55,8 +55,8 @@ type Runner struct {
 func NewRunner(running context.Context, options *Options, env Env) *Runner {
 	r := &Runner{options: options, env: env, running: running, ledger: ledger{env.Spool, env.Queue}, last: map[string]chan struct{}{}}
 	r.taking, r.stop = context.WithCancel(running)
-	for id, device := range r.ledger.open() {
-		r.workers.Go(func() { r.finish(id, device, interrupted) })
+	for _, c := range r.ledger.open() {
+		r.workers.Go(func() { r.finish(c, interrupted) })
 	}
 	return r
 }
@@ -107,7 +107,7 @@ func (r *Runner) Take(body []byte, settle func(fleet.Fate)) {
 		}
 		x, run, err := r.admit(c, name, &device, listed)
 		if r.settle(settle, err); run {
-			r.finish(c.ID, c.Device, r.run(c, x))
+			r.finish(c, r.run(c, x))
 		}
 	})
 }
@@ -137,10 +137,12 @@ func (r *Runner) admit(c *fleet.Command, name string, device *Device, listed boo
 	_, seen := r.ledger.entry(c.ID)
 	var refusal fleet.Result
 	switch left := time.Until(c.Expires); {
-	case left <= 0 || !seen && r.ledger.forgotten(c):
+	case left <= 0:
 		refusal = fleet.Result{Status: fleet.Expired, Code: fleet.Expired, Message: "the command expired before it could run"}
 	case seen:
 		refusal = fleet.Result{Status: fleet.Duplicate, Code: fleet.Duplicate, Message: "the command has come before"}
+	case r.ledger.forgotten(c):
+		refusal = fleet.Result{Status: fleet.Expired, Code: fleet.Expired, Message: "the command is older than those that the gateway remembers, so it may have run before"}
 	case c.To != r.env.Gateway || c.Token < r.ledger.token(c.Device):
 		refusal = failure("STALE_OWNER", "the command is for another gateway, or the device has been handed over since")
 	case left > 2*fleet.MaxLife:
@@ -154,7 +156,8 @@ func (r *Runner) admit(c *fleet.Command, name string, device *Device, listed boo
 		return x, err == nil, err
 	}
 	r.env.Log.Info("refused a command", "id", c.ID, "device", c.Device, "code", refusal.Code)
-	return x, false, r.ledger.finish(c.ID, c.Device, refusal)
+	refusal.Repeat = seen
+	return x, false, r.ledger.refuse(c, refusal)
 }
 
 func (r *Runner) run(c *fleet.Command, x exchange) (result fleet.Result) {
@@ -176,7 +179,12 @@ func (r *Runner) run(c *fleet.Command, x exchange) (result fleet.Result) {
 	// It must not go out late, when a broker that was away returns.
 	sending, cancelSending := context.WithDeadline(ctx, c.Expires)
 	defer cancelSending()
-	if err := r.env.Send(sending, x.publication); err != nil && r.running.Err() == nil {
+	err := r.env.Send(sending, x.publication)
+	if err != nil && c.Type == fleet.Read {
+		// Only a read gets a second try: anything else may have reached the device.
+		err = r.env.Send(sending, x.publication)
+	}
+	if err != nil && r.running.Err() == nil {
 		return failure("DRIVER_ERROR", "the MQTT broker did not take the command: %v", err)
 	}
 	select {
@@ -195,13 +203,13 @@ func (r *Runner) run(c *fleet.Command, x exchange) (result fleet.Result) {
 }
 
 // finish tries until the result is in the spool. If the runner is closed first, the next one reports an interruption.
-func (r *Runner) finish(id, device string, result fleet.Result) {
+func (r *Runner) finish(c *fleet.Command, result fleet.Result) {
 	err := backoff.Retry(func() error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		return r.ledger.finish(id, device, result)
+		return r.ledger.finish(c, result)
 	}, backoff.WithContext(backoff.NewConstantBackOff(retryPause), r.taking))
 	if err != nil {
-		r.env.Log.Warn("the spool did not take a command's result", "id", id, "status", result.Status)
+		r.env.Log.Warn("the spool did not take a command's result", "id", c.ID, "status", result.Status)
 	}
 }

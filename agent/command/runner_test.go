@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -23,6 +24,8 @@ type bench struct {
 	*Runner
 	mu     sync.Mutex
 	events []string
+	// fault is what sending gives.
+	fault error
 }
 
 func TestMain(m *testing.M) {
@@ -51,7 +54,7 @@ func newBench(t *testing.T) *bench {
 		Gateway: here, Spool: store, Queue: "out",
 		Send: func(_ context.Context, p ...input.Publication) error {
 			note(fmt.Sprintf("%s@%v", p[0].Payload, time.Since(began)))
-			return nil
+			return b.fault
 		},
 		Listen: func(hear func(*input.Message, *record.Batch, int)) func() {
 			hear(&input.Message{Topic: "stat/plug/RESULT", Payload: []byte(`{"Dimmer":1}`), Retained: true}, nil, 0)
@@ -72,7 +75,7 @@ func newBench(t *testing.T) *bench {
 }
 
 func dim(id string, life time.Duration) *fleet.Command {
-	return &fleet.Command{ID: id, Type: fleet.Write, To: here, Token: 2, Device: "plug", Point: "dimmer", Value: id, Expires: time.Now().Add(life)}
+	return &fleet.Command{ID: id, Type: fleet.Write, To: here, Token: 2, Device: "plug", Point: "dimmer", Value: id, Submitted: time.Now(), Expires: time.Now().Add(life)}
 }
 
 func (b *bench) expect(t *testing.T, want string, commands ...*fleet.Command) {
@@ -101,19 +104,38 @@ func TestADeviceRunsOneCommandAtATime(t *testing.T) {
 	})
 }
 
-func TestAForgottenCommandDoesNotRunAgain(t *testing.T) {
+func TestARefusalStands(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t)
-		first := dim("1", time.Minute)
+		early := dim("1", 3*time.Hour)
+		b.expect(t, "CLOCK_WRONG", early)
+		time.Sleep(2 * time.Hour)
+		b.expect(t, "DUPLICATE", early)
+	})
+}
+
+func TestOnlyAReadIsSentAgainAfterAFault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, read := newBench(t), dim("2", time.Minute)
+		b.fault, read.Type = errors.New("the connection broke"), fleet.Read
+		b.expect(t, "1@0s DRIVER_ERROR @0s @0s DRIVER_ERROR", dim("1", time.Minute), read)
+	})
+}
+
+func TestAForgottenCommandDoesNotRunAgainNorLockOutNewOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t)
+		first := dim("1", time.Hour)
 		b.expect(t, "1@0s NO_ANSWER", first)
 		others := map[string][]byte{}
 		for i := 1; i < remembered; i++ {
-			others[fmt.Sprint(seenPrefix, "other", i)] = entry{Expires: time.Now().Add(time.Hour).UnixMilli()}.encode()
+			others[fmt.Sprint(seenPrefix, "other", i)] = entryOf(dim("", time.Hour)).encode()
 		}
 		if err := b.env.Spool.Commit(spool.Change{State: others}); err != nil {
 			t.Fatal(err)
 		}
 		b.expect(t, "2@5s NO_ANSWER EXPIRED", dim("2", time.Minute), first)
+		b.expect(t, "3@10s NO_ANSWER", dim("3", time.Minute))
 		if n := len(b.env.Spool.StateKeys(seenPrefix)); n != remembered {
 			t.Errorf("the ledger has %d commands", n)
 		}

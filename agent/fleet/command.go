@@ -173,9 +173,14 @@ type Result struct {
 	Response string
 	// Ran says that the command was handed to the device, or may have been.
 	Ran bool
+	// Repeat says that the command had come before, so its outcome is in another result.
+	Repeat bool
 }
 
 // Fields returns the fields of the result's record.
-func (r Result) Fields(id string) Fields {
-	return Fields{{"id", id}, {"status", r.Status}, {"code", r.Code}, {"message", r.Message}, {"response", r.Response}, {"ran", r.Ran}}
+func (r Result) Fields(c *Command) Fields {
+	return Fields{
+		{"id", c.ID}, {"type", c.Type}, {"value", c.Value},
+		{"status", r.Status}, {"code", r.Code}, {"message", r.Message}, {"response", r.Response}, {"ran", r.Ran}, {"repeat", r.Repeat},
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -35,11 +36,13 @@ type uplink struct {
 	body    []byte
 }
 
+func (u *uplink) speaksDC3() bool { return u.options.Encoding == encodingDC3 }
+
 func (u *uplink) Traits() sink.Traits {
-	if u.options.Encoding == encodingDC3 {
+	if u.speaksDC3() {
 		return sink.Traits{BatchPoints: 2 * window, Relays: true}
 	}
-	return sink.Traits{BatchPoints: 100_000, Relays: true}
+	return sink.Traits{BatchPoints: 100_000, Relays: true, Linger: time.Duration(u.options.Linger)}
 }
 
 func (u *uplink) Gateway() fleet.Gateway {
@@ -70,11 +73,11 @@ func (u *uplink) Check(ctx context.Context) (string, error) {
 	}
 	defer conn.Close()
 	defer conn.Within(ctx)()
-	exchange := conn.Name(rabbit.BlockExchange)
-	err = conn.WithChannel(func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclarePassive(exchange, amqp.ExchangeTopic, true, false, false, false, nil)
-	})
-	return "logged in, and found the exchange " + exchange, advise(err)
+	exchange := rabbit.BlockExchange
+	if u.speaksDC3() {
+		exchange = rabbit.ValueExchange
+	}
+	return "logged in, and found the exchange " + conn.Name(exchange), advise(conn.FindExchange(exchange))
 }
 
 func advise(err error) error {
@@ -93,10 +96,9 @@ func (u *uplink) Write(ctx context.Context, batch *record.Batch) sink.Result {
 		result = sink.Result{Verdict: sink.Written}
 		err    error
 	)
-	if u.options.Encoding == encodingDC3 {
-		batch, err = u.publishValues(batch, &result)
-	}
-	if err == nil {
+	if u.speaksDC3() {
+		err = u.publishDC3(batch, &result)
+	} else {
 		err = u.publishBlocks(batch)
 	}
 	if errors.Is(err, errTooLarge) {

@@ -17,20 +17,22 @@ import (
 const (
 	// commandWindow is how many commands may wait at the gateway for their devices.
 	commandWindow = 64
+	// reportWindow is how many states may await their confirms.
+	reportWindow = 64
+	// retryPause spaces the tries to take commands.
+	retryPause = 5 * time.Second
 	// farewell is the time for the last report.
 	farewell = 500 * time.Millisecond
 )
 
 func (u *uplink) ReportEvery() time.Duration { return time.Duration(u.options.ReportEvery) }
 
+func (u *uplink) RepeatsDevices() bool { return u.speaksDC3() }
+
 // Attend implements fleet.Uplink.
 func (u *uplink) Attend(ctx context.Context, a fleet.Attendant) {
-	var last string
 	rabbit.Keep(ctx, func() error { return u.attend(ctx, a) }, func(err error) {
-		if err.Error() != last {
-			last = err.Error()
-			u.env.Log.Warn("the connection for reports and commands has failed; trying again", "error", advise(err))
-		}
+		u.env.Log.Warn("the connection for reports and commands has failed; trying again", "error", advise(err))
 	})
 }
 
@@ -45,22 +47,33 @@ func (u *uplink) attend(ctx context.Context, a fleet.Attendant) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(farewell, end) })()
 	defer conn.Within(lingering)()
 
-	var commands <-chan amqp.Delivery
-	if a.Command != nil {
+	var (
+		commands <-chan amqp.Delivery
+		retry    <-chan time.Time
+	)
+	// Reports go on without commands. After a cut, the broker keeps those for the old connection until that times out.
+	subscribe := func() {
+		var err error
 		if commands, err = u.takeCommands(conn); err != nil {
-			return conn.Explain(err)
+			u.env.Log.Warn("the gateway cannot take commands; trying again", "error", conn.Explain(err))
+			retry = time.After(retryPause)
 		}
 	}
-	publisher, err := conn.NewPublisher(1)
+	if a.Command != nil {
+		subscribe()
+	}
+	publisher, err := conn.NewPublisher(reportWindow)
 	if err != nil {
 		return err
 	}
 	ticker := time.NewTicker(u.ReportEvery())
 	defer ticker.Stop()
-	for err = u.report(publisher, a.State()); err == nil; {
+	for err = u.report(conn, publisher, a.State()); err == nil; {
 		select {
 		case <-ticker.C:
-			err = u.report(publisher, a.State())
+			err = u.report(conn, publisher, a.State())
+		case <-retry:
+			subscribe()
 		case d, open := <-commands:
 			if !open {
 				return conn.Explain(errors.New("the broker has ended the delivery of commands"))
@@ -76,7 +89,7 @@ func (u *uplink) attend(ctx context.Context, a fleet.Attendant) error {
 		case <-conn.Ended():
 			return conn.Explain(nil)
 		case <-ctx.Done():
-			return u.report(publisher, a.State())
+			return u.report(conn, publisher, a.State())
 		}
 	}
 	return err
@@ -103,14 +116,19 @@ func (u *uplink) takeCommands(conn *rabbit.Conn) (<-chan amqp.Delivery, error) {
 }
 
 // report sends a state that expires when the next is due, as an old one would pass for a sign of life.
-func (u *uplink) report(publisher *rabbit.Publisher, state *record.Batch) error {
+func (u *uplink) report(conn *rabbit.Conn, publisher *rabbit.Publisher, state *record.Batch) (err error) {
 	if state == nil {
 		return nil
 	}
-	err := publisher.Publish(rabbit.BlockExchange, rabbit.StateKey(u.Gateway()), amqp.Publishing{
-		ContentType: rabbit.BlockType, Expiration: strconv.FormatInt(u.ReportEvery().Milliseconds(), 10),
-		Body: new(record.Encoder).Append(nil, state, 0, state.Len()),
-	})
+	m := amqp.Publishing{Expiration: strconv.FormatInt(u.ReportEvery().Milliseconds(), 10)}
+	if u.speaksDC3() {
+		for i := 0; i < state.Len() && err == nil; i++ {
+			err = u.publishReport(conn, publisher, state, i, m)
+		}
+	} else {
+		m.ContentType, m.Body = rabbit.BlockType, new(record.Encoder).Append(nil, state, 0, state.Len())
+		err = publisher.Publish(rabbit.BlockExchange, rabbit.StateKey(u.Gateway()), m)
+	}
 	if err != nil {
 		return err
 	}

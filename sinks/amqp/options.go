@@ -22,7 +22,8 @@ type Options struct {
 	Broker      rabbit.Options  `yaml:",inline"`
 	Gateway     string          `yaml:"gateway" required:"true" help:"This gateway's name at the centre; no other of the tenant may have it."`
 	Tenant      string          `yaml:"tenant" help:"Whose gateway this is; with the encoding dc3, the tenant's id."`
-	Encoding    string          `yaml:"encoding" enum:"blocks,dc3" help:"Compressed blocks of records, or one DC3 point value a message."`
+	Encoding    string          `yaml:"encoding" enum:"blocks,dc3" help:"Compressed blocks of records, or IoT DC3's messages."`
+	Linger      option.Duration `yaml:"linger" help:"How long readings gather after a block, so that they share the next one."`
 	ReportEvery option.Duration `yaml:"report_every" help:"How often the gateway's state is reported. After three times that, it counts as offline."`
 	DC3         DC3             `yaml:"dc3" help:"The ids that the encoding dc3 needs."`
 }
@@ -42,7 +43,7 @@ type DC3Device struct {
 
 // NewOptions returns the defaults.
 func NewOptions() sink.Options {
-	return &Options{Tenant: fleet.DefaultTenant, Encoding: encodingBlocks, ReportEvery: option.Duration(15 * time.Second)}
+	return &Options{Tenant: fleet.DefaultTenant, Encoding: encodingBlocks, Linger: option.Duration(time.Second), ReportEvery: option.Duration(15 * time.Second)}
 }
 
 // Validate implements sink.Options.
@@ -56,6 +57,7 @@ func (o *Options) Validate() error {
 	refuse(!fleet.IsName(o.Gateway), "gateway", "a name "+fleet.NameRule)
 	refuse(!fleet.IsName(o.Tenant), "tenant", "a name "+fleet.NameRule)
 	refuse(o.ReportEvery < option.Duration(time.Second) || o.ReportEvery > option.Duration(24*time.Hour), "report_every", "must be from 1s to 1d")
+	refuse(o.Linger < 0 || o.Linger > option.Duration(time.Minute), "linger", "must be at most 1m")
 	if o.Encoding != encodingDC3 {
 		refuse(o.DC3.DriverID != 0 || len(o.DC3.Devices) > 0, "dc3", "has no effect without encoding: dc3")
 		return errors.Join(faults...)

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -11,17 +12,19 @@ import (
 	"github.com/edgespool/edgespool/agent/record"
 )
 
-// The kinds of event. A gateway's report is only a state, and a command's result only an event.
+// The kinds of event. A gateway's report is only a state, and the last two are only events.
 const (
 	gatewayEvent = "gateway"
 	deviceEvent  = "device"
 	alarmEvent   = "alarm"
 	commandEvent = "command"
+	driverEvent  = "event"
 )
 
 // eventKinds has the measurements whose records are no readings.
 var eventKinds = map[string]string{
 	fleet.GatewayState: gatewayEvent, fleet.DeviceState: deviceEvent, record.AlarmMeasurement: alarmEvent, fleet.CommandResult: commandEvent,
+	fleet.Event: driverEvent,
 }
 
 // An event is a row of the tables events and states.
@@ -62,15 +65,17 @@ func newEvent(s *source, batch *record.Batch, i int, altered *int) event {
 		}
 		delete(e.Detail, "online")
 		e.Subject = digest(e.Gateway, e.Device)
-		// Anything but a number would break the view of all gateways.
-		if _, number := e.Detail["timeout_seconds"].(float64); !number && e.Kind == gatewayEvent {
+		// Anything but a number would break the lists.
+		if _, number := e.Detail["timeout_seconds"].(float64); !number && (e.Kind == gatewayEvent || e.Detail["timeout_seconds"] != nil) {
 			e.Detail["timeout_seconds"] = 0
 		}
 	case commandEvent:
 		e.Name, e.State = take("id"), take("status")
+	case driverEvent:
+		e.Name = take("name")
 	case alarmEvent:
 		a, _ := batch.Alarm(i)
-		a.Subject = withoutFleetTags(a.Subject)
+		a.Subject = fleet.Unmark(a.Subject)
 		e.Name, e.State = spell(a.Name), spell(a.State)
 		e.Detail["severity"], e.Detail["origin"], e.Detail["summary"] = spell(a.Severity), spell(a.Origin), string(spellText([]byte(a.Summary()), altered))
 		if a.State == record.Raised || a.State == record.Cleared {
@@ -78,27 +83,23 @@ func newEvent(s *source, batch *record.Batch, i int, altered *int) event {
 		}
 	}
 	if e.Kind != gatewayEvent {
-		e.Key = digest(string(s.series), e.Name, e.State, strconv.FormatInt(r.Time, 10))
+		e.Key = digest(string(s.series), e.Name, e.State, strconv.FormatInt(r.Time, 10), fmt.Sprint(e.Detail))
 	}
 	return e
-}
-
-func withoutFleetTags(series record.Series) record.Series {
-	var tags []record.Tag
-	for key, value := range series.Tags() {
-		if key != fleet.TenantTag && key != fleet.GatewayTag {
-			tags = append(tags, record.Tag{Key: key, Value: value})
-		}
-	}
-	return record.NewSeries(series.Measurement(), tags)
 }
 
 func (s *schema) storeEvents(ctx context.Context, tx pgx.Tx, events []event) error {
 	if len(events) == 0 {
 		return nil
 	}
-	if _, err := tx.Exec(ctx, s.sql(`INSERT INTO {s}.events SELECT * FROM json_populate_recordset(NULL::{s}.events, $1)
-		WHERE key IS NOT NULL ORDER BY tenant, time, key ON CONFLICT DO NOTHING`), events); err != nil {
+	// A device's state that has a time-out comes again and again, and is an event only if it differs from the one before.
+	const columns = "tenant, time, key, gateway, kind, device, name, state, detail"
+	if _, err := tx.Exec(ctx, s.sql(`INSERT INTO {s}.events (`+columns+`) SELECT `+columns+` FROM (
+			SELECT *, lag(state) OVER (PARTITION BY kind, tenant, subject ORDER BY nanos) AS before FROM json_to_recordset($1) AS (tenant text, time timestamptz,
+				key uuid, gateway text, kind text, device text, name text, state text, detail jsonb, subject uuid, nanos bigint) WHERE key IS NOT NULL) given
+		WHERE kind <> 'device' OR detail -> 'timeout_seconds' IS NULL OR state IS DISTINCT FROM
+			coalesce(before, (SELECT state FROM {s}.states s WHERE (s.kind, s.tenant, s.subject) = (given.kind, given.tenant, given.subject)))
+		ORDER BY tenant, time, key ON CONFLICT DO NOTHING`), events); err != nil {
 		return err
 	}
 	_, err := tx.Exec(ctx, s.sql(`INSERT INTO {s}.states AS stored SELECT DISTINCT ON (kind, tenant, subject) * FROM json_populate_recordset(NULL::{s}.states, $1)

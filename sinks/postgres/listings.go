@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/fleet"
@@ -29,11 +30,13 @@ var listings = map[string]*listing{
 		sql:     "SELECT * FROM {s}.gateways WHERE tenant = @tenant",
 		columns: "gateway online last_contact backlog backlog_seconds version", keys: []key{{"gateway", "text"}},
 	},
-	// Nobody knows of a device whose gateway is silent, so it times out with it.
+	// Nobody knows of a device whose gateway is silent, so it times out with it. One from DC3 also has a time-out of its own.
 	"devices": {
-		sql: `SELECT device, gateway, d.state = 'online' AND coalesce(g.online, false) AS online, d.time AS reported,
-			CASE WHEN g.online THEN d.detail ->> 'reason' ELSE 'gateway_offline' END AS reason
-			FROM {s}.states d LEFT JOIN {s}.gateways g USING (tenant, gateway) WHERE d.kind = 'device' AND tenant = @tenant`,
+		sql: `SELECT device, gateway, d.state = 'online' AND g.online IS TRUE AND late IS NOT TRUE AS online, d.time AS reported,
+			CASE WHEN g.online IS NOT TRUE THEN 'gateway_offline' WHEN late THEN 'silent' ELSE d.detail ->> 'reason' END AS reason
+			FROM {s}.states d LEFT JOIN {s}.gateways g USING (tenant, gateway),
+				LATERAL (SELECT extract(epoch FROM now() - d.time) >= (d.detail ->> 'timeout_seconds')::float8 AS late) l
+			WHERE d.kind = 'device' AND tenant = @tenant`,
 		columns: "device gateway online reason reported", keys: []key{{"device", "text"}, {"gateway", "text"}},
 	},
 	"alarms": {
@@ -54,7 +57,7 @@ var listings = map[string]*listing{
 		sql: `SELECT c.*, coalesce(r.state, CASE WHEN now() < expires THEN '` + fleet.Pending + `' ELSE '` + fleet.Unanswered + `' END) AS status,
 			r.detail ->> 'code' AS code, r.detail ->> 'message' AS message, r.detail ->> 'response' AS response, r.time AS finished
 			FROM (SELECT * FROM {s}.commands WHERE tenant = @tenant` + inSpan + `) c LEFT JOIN LATERAL (
-				SELECT * FROM {s}.events e WHERE kind = 'command' AND (e.tenant, e.name, e.gateway) = (c.tenant, c.id, c.gateway) AND state <> '` + fleet.Duplicate + `'
+				SELECT * FROM {s}.events e WHERE kind = 'command' AND (e.tenant, e.name, e.gateway) = (c.tenant, c.id, c.gateway) AND NOT detail @> '{"repeat": true}'
 				ORDER BY detail -> 'ran' DESC, e.time LIMIT 1) r ON true`,
 		columns: "time id gateway token device type point value params status code message response finished",
 		keys:    []key{{"time", timestamp}, {"id", "text"}}, newestFirst: true,
@@ -71,8 +74,10 @@ type view struct {
 	identity []key
 }
 
-func (s *schema) view(measurement string) view {
-	if l := s.dc3; l != nil && (measurement == "" || measurement == dc3.Measurement) {
+func (s *schema) view(q fleet.Query) view {
+	// What has a name in place of an id cannot be in DC3's tables.
+	hasIDs := !slices.ContainsFunc([]string{q.Tenant, q.Device, q.Point}, func(name string) bool { return name != "" && fleet.NumberOf(name) == 0 })
+	if l := s.dc3; l != nil && hasIDs && (q.Measurement == "" || q.Measurement == dc3.Measurement) {
 		rows := func(from table) string {
 			return `SELECT create_time AS time, 0 AS nanos, message_id AS tie, fencing_token AS token, driver_node AS gateway, num_value AS number,
 				CASE WHEN num_value IS NULL THEN 4 ELSE 0 END AS kind, cal_value AS text
@@ -102,7 +107,7 @@ var valueShown = map[string]string{
 
 func (s *schema) listing(q fleet.Query) (*listing, error) {
 	const columns = "time device measurement tags point value gateway token"
-	v := s.view(q.Measurement)
+	v := s.view(q)
 	switch {
 	case q.Every != 0 && (q.Of != "history" || time.Duration(q.Every) < time.Millisecond):
 		return nil, fleet.Misuse("only history can be aggregated, over intervals of at least 1ms")

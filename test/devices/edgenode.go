@@ -18,6 +18,9 @@ import (
 //go:embed node.js
 var nodeScript string
 
+//go:embed press.js
+var pressScript string
+
 // An EdgeNode is a Sparkplug node on Eclipse Tahu's client. node.js lists what it does and says.
 type EdgeNode struct {
 	t     *testing.T
@@ -38,7 +41,18 @@ type EdgeNodeOptions struct {
 // StartEdgeNode starts a node that lives until the test ends.
 func StartEdgeNode(t *testing.T, opts EdgeNodeOptions) *EdgeNode {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), servers.Client(t, "tahu", "node"), "--eval", nodeScript, opts.URL, opts.PrimaryHost)
+	return startNode(t, nodeScript, opts)
+}
+
+// StartPress starts a node that obeys commands. press.js lists its metrics.
+func StartPress(t *testing.T, url string) *EdgeNode {
+	t.Helper()
+	return startNode(t, pressScript, EdgeNodeOptions{URL: url})
+}
+
+func startNode(t *testing.T, script string, opts EdgeNodeOptions) *EdgeNode {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), servers.Client(t, "tahu", "node"), "--eval", script, opts.URL, opts.PrimaryHost)
 	cmd.Stderr, cmd.Env = os.Stderr, append(os.Environ(), "NODE_EXTRA_CA_CERTS="+opts.CAFile)
 	in, _ := cmd.StdinPipe()
 	out, _ := cmd.StdoutPipe()

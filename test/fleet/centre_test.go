@@ -57,8 +57,10 @@ func TestAnInvalidMessageCostsOnlyItself(t *testing.T) {
 	if m := centre.Status(t).Messages; m.DeadLetters != 3 || m.Decoded < 6 || m.Received != m.Decoded+m.DeadLetters {
 		t.Errorf("the books are %+v", m)
 	}
-	// Declaring a queue as a quorum queue fails if it is of another type.
-	_, err = ch.QueueDeclare(p.name(rabbit.DeadQueue), true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+	// Declaring a queue fails if it has other arguments.
+	_, err = ch.QueueDeclare(p.name(rabbit.BlockQueue), true, false, false, false, amqp.Table{
+		"x-queue-type": "quorum", "x-overflow": "reject-publish", "x-delivery-limit": 1<<31 - 1, "x-dead-letter-exchange": p.name("edgespool.e.dead"),
+	})
 	must(t, err)
 }
 

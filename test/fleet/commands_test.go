@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/edgespool/edgespool/test/devices"
@@ -22,13 +21,6 @@ commands: {timeout: 1m, devices: {plug: {protocol: tasmota, points: {%s}, custom
 	}
 	const writable = "power: {name: Power, write: true}"
 	north, south := p.start("", config("north", "power: {name: Power}")), p.start("", config("south", writable))
-	send := func(wantCode int, want string, args ...string) {
-		t.Helper()
-		result := centre.Try(t, append([]string{"send", "--wait", "2m", "--expires-in", "10m"}, args...)...)
-		if result.Code != wantCode || !strings.Contains(result.Stdout+result.Stderr, want) {
-			t.Fatalf("%v gave %+v, want status %d and %q", args, result, wantCode, want)
-		}
-	}
 	submit := func(id, value, life string) {
 		t.Helper()
 		centre.post("/api/send", adminToken, fmt.Sprintf(`{"id": %q, "type": "write", "device": "plug", "point": "power", "value": %q, "expires_in": %q}`, id, value, life))
@@ -42,20 +34,21 @@ commands: {timeout: 1m, devices: {plug: {protocol: tasmota, points: {%s}, custom
 	north.WaitInputsUp(t)
 	south.WaitInputsUp(t)
 
-	send(2, "has no owner", "read", "plug", "power")
+	centre.send(2, "has no owner", "read", "plug", "power")
 	centre.Run(t, "assign", "plug", "nowhere")
-	send(1, "has never connected with a commands section", "read", "plug", "power")
+	centre.send(1, "has never connected with a commands section", "read", "plug", "power")
 	centre.Run(t, "assign", "plug", "north")
-	send(0, "SUCCESS OFF", "read", "plug", "power")
-	send(1, "NOT_ALLOWED", "write", "plug", "power", "ON")
+	centre.send(0, "SUCCESS OFF", "read", "plug", "power")
+	centre.send(1, "NOT_ALLOWED", "write", "plug", "power", "TOGGLE", "--id", "refused")
 	north.Configure(t, config("north", writable))
 	north.Run(t, "reload")
-	send(0, "SUCCESS ON", "write", "plug", "power", "ON", "--id", "first")
-	send(1, "CUSTOM_FAILED", "custom", "plug", "blink", "--param", "times=3")
+	centre.send(1, "NOT_ALLOWED", "write", "plug", "power", "TOGGLE", "--id", "refused")
+	centre.send(0, "SUCCESS ON", "write", "plug", "power", "ON", "--id", "first")
+	centre.send(1, "CUSTOM_FAILED", "custom", "plug", "blink", "--param", "times=3")
 
-	send(0, "SUCCESS ON", "write", "plug", "power", "ON", "--id", "first")
+	centre.send(0, "SUCCESS ON", "write", "plug", "power", "ON", "--id", "first")
 	p.await("SELECT count(*) > 0 FROM events WHERE name = 'first' AND state = 'DUPLICATE'", "t")
-	send(2, "another command has the id", "write", "plug", "power", "OFF", "--id", "first")
+	centre.send(2, "another command has the id", "write", "plug", "power", "OFF", "--id", "first")
 
 	// The gateway dies with a write under way, and gets the same write again.
 	submit("crash", "hang", "10m")

@@ -166,7 +166,7 @@ func (p *plant) gateway(name, sinkKeys, more string) *node {
 	addr := servers.FreeAddr(p.T)
 	return p.start(addr, fmt.Sprintf(`inputs: {web: {type: http, listen: %q}}
 routes: [{topic: "m/{device}", format: json, measurement: m, time_field: ts}]
-sinks: {centre: {%s, gateway: %s, report_every: 1s, %s}}
+sinks: {centre: {%s, gateway: %s, report_every: 1s, linger: 0s, %s}}
 %s`, addr, p.brokerKeys(), name, sinkKeys, more))
 }
 
@@ -188,6 +188,15 @@ func (n *node) post(path, token, body string) {
 	n.t.Helper()
 	if status, answer := n.try(path, token, body); status != http.StatusOK {
 		n.t.Fatalf("%s %s: %d %s", path, body, status, answer)
+	}
+}
+
+// send requires an exit status, and a text in what the command prints.
+func (n *node) send(wantCode int, want string, args ...string) {
+	n.t.Helper()
+	result := n.Try(n.t, append([]string{"send", "--wait", "2m", "--expires-in", "10m"}, args...)...)
+	if result.Code != wantCode || !strings.Contains(result.Stdout+result.Stderr, want) {
+		n.t.Fatalf("%v gave %+v, want status %d and %q", args, result, wantCode, want)
 	}
 }
 

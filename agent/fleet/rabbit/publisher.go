@@ -3,6 +3,7 @@ package rabbit
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -11,8 +12,11 @@ var (
 	// ErrUnroutable says that no queue took a message.
 	ErrUnroutable = errors.New("no queue takes the message")
 	// ErrRefused says that a queue would not take one.
-	ErrRefused = errors.New("the broker refused a message; its queue may be full, or have lost its quorum")
+	ErrRefused = errors.New("the broker refused a message; its queue may be full or down")
 )
+
+// confirmPatience is long because a thin link may still be carrying what the socket has taken.
+const confirmPatience = 5 * time.Minute
 
 // A Publisher sends mandatory messages with confirms. It is for one goroutine, and of no use after an error.
 type Publisher struct {
@@ -53,9 +57,14 @@ func (p *Publisher) Publish(exchange, key string, m amqp.Publishing) error {
 
 // Confirm returns nil once a queue has every message that was published.
 func (p *Publisher) Confirm() error {
+	silence := time.NewTimer(confirmPatience)
+	defer silence.Stop()
 	for _, confirmation := range p.pending {
 		select {
 		case <-confirmation.Done():
+			silence.Reset(confirmPatience)
+		case <-silence.C:
+			return fmt.Errorf("the broker has confirmed no message for %v; its queue may have lost its quorum", confirmPatience)
 		case <-p.conn.Ended():
 			return p.explain(amqp.ErrClosed)
 		}

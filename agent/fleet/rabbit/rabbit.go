@@ -48,7 +48,7 @@ func (o *Options) Validate() error {
 
 func (o *Options) parse() (uri amqp.URI, secure *tls.Config, err error) {
 	// The library's errors quote the URL, and so its password.
-	if uri, err = amqp.ParseURI(string(o.URL)); err != nil || strings.Contains(string(o.URL), "?") || strings.Contains(uri.Vhost, "@") {
+	if uri, err = amqp.ParseURI(string(o.URL)); err != nil || strings.ContainsAny(string(o.URL), "?#") || strings.Contains(uri.Vhost, "@") {
 		return uri, nil, option.Faultf("url", "write amqp://HOST:PORT/VHOST or amqps://..., without parameters; a password with special characters goes under password")
 	}
 	uri.Username, uri.Password = cmp.Or(o.Username, uri.Username), cmp.Or(string(o.Password), uri.Password)
@@ -150,8 +150,8 @@ func (c *Conn) Close() {
 // Name gives an exchange or a queue its prefix.
 func (c *Conn) Name(name string) string { return c.prefix + name }
 
-// WithChannel lends use a channel of its own, as any refusal closes one.
-func (c *Conn) WithChannel(use func(*amqp.Channel) error) error {
+// withChannel lends use a channel of its own, as any refusal closes one.
+func (c *Conn) withChannel(use func(*amqp.Channel) error) error {
 	ch, err := c.Channel()
 	if err != nil {
 		return c.Explain(err)

@@ -57,20 +57,12 @@ func (o *Options) Check(ctx context.Context, _ []string) (string, error) {
 	}
 	defer conn.Close()
 	defer conn.Within(ctx)()
-	waiting := func(queue string) (messages int, err error) {
-		err = conn.WithChannel(func(ch *amqp.Channel) error {
-			found, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
-			messages = found.Messages
-			return err
-		})
-		return messages, err
-	}
 	for _, queue := range o.Queues {
-		if _, err := waiting(queue); err != nil {
+		if _, err := conn.Waiting(queue); err != nil {
 			return "", err
 		}
 	}
-	blocks, err := waiting(conn.Name(rabbit.BlockQueue))
+	blocks, err := conn.Waiting(conn.Name(rabbit.BlockQueue))
 	if rabbit.IsNotFound(err) {
 		return "logged in; the agent declares the queues when it runs", nil
 	}
@@ -89,7 +81,7 @@ func (o *Options) Dispatch(ctx context.Context, c *fleet.Command) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", fleet.ErrNotSent, err)
 	}
-	m := amqp.Publishing{ContentType: "application/json", DeliveryMode: amqp.Persistent, Body: c.Encode()}
+	m := amqp.Publishing{ContentType: rabbit.JSONType, DeliveryMode: amqp.Persistent, Body: c.Encode()}
 	if c.Type == fleet.Handover {
 		m.Priority = 1
 	}
@@ -156,8 +148,10 @@ func (s *subscriber) subscribe(ctx context.Context, conn *rabbit.Conn) ([]*consu
 	}
 	consumers := []*consumer{
 		{queue: conn.Name(rabbit.BlockQueue), window: 256, decode: new(decoder).block},
-		{queue: conn.Name(rabbit.StateQueue), window: 1024, decode: new(decoder).state},
-		{queue: conn.Name(rabbit.ValueQueue), window: 2000, decode: new(decoder).value},
+		{queue: conn.Name(rabbit.StateQueue), window: 1024, decode: datedNow(new(decoder).block)},
+		{queue: conn.Name(rabbit.ValueQueue), window: 2000, decode: new(decoder).dc3},
+		{queue: conn.Name(rabbit.DC3StateQueue), window: 1024, decode: datedNow(new(decoder).dc3)},
+		{queue: conn.Name(rabbit.DC3ReportQueue), window: 256, decode: new(decoder).dc3},
 	}
 	for _, queue := range s.options.Queues {
 		consumers = append(consumers, &consumer{queue: queue, window: 256})

@@ -10,7 +10,6 @@ import (
 
 	"github.com/edgespool/edgespool/agent/fleet/rabbit"
 	"github.com/edgespool/edgespool/agent/input"
-	"github.com/edgespool/edgespool/agent/record"
 )
 
 // A consumer takes one queue on a channel of its own, so that one acknowledgement can cover many messages.
@@ -18,7 +17,7 @@ type consumer struct {
 	queue  string
 	window int
 	// decode is nil where routes apply.
-	decode func(*amqp.Delivery, *record.Batch) error
+	decode decodeFunc
 
 	channel    *amqp.Channel
 	deliveries <-chan amqp.Delivery

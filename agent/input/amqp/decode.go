@@ -17,6 +17,9 @@ import (
 // markBudget holds the series of some fifty thousand devices.
 const markBudget = 16 << 20
 
+// A decodeFunc fills an empty batch with the records of a message.
+type decodeFunc func(*amqp.Delivery, *record.Batch) error
+
 // A decoder reads the messages of one queue.
 type decoder struct {
 	blocks record.Decoder
@@ -50,15 +53,29 @@ func (d *decoder) block(m *amqp.Delivery, batch *record.Batch) error {
 	return nil
 }
 
-// state dates a report by our clock, which is the one that its time-out is judged by.
-func (d *decoder) state(m *amqp.Delivery, batch *record.Batch) error {
-	err := d.block(m, batch)
-	for i := range batch.Records {
-		batch.Records[i].Time = time.Now().UnixNano()
+func (d *decoder) dc3(m *amqp.Delivery, batch *record.Batch) (err error) {
+	kind, sender := rabbit.DC3KindOf(m.RoutingKey)
+	if body := format.TrimBOM(m.Body); kind == dc3.PointValue {
+		err = dc3.Decode(body, batch, &d.shapes)
+	} else {
+		err = dc3.DecodeReport(kind, body, batch, &d.shapes)
+	}
+	// The broker can hold a gateway only to its key.
+	if err == nil && sender != "" && batch.Len() > 0 {
+		if tenant, _ := batch.Records[0].Series.Tag(fleet.TenantTag); tenant != sender {
+			return fmt.Errorf("the message's tenantId is not the tenant of its routing key: it is %s", tenant)
+		}
 	}
 	return err
 }
 
-func (d *decoder) value(m *amqp.Delivery, batch *record.Batch) error {
-	return dc3.Decode(format.TrimBOM(m.Body), batch, &d.shapes)
+// datedNow dates states by our clock, which is the one that their time-outs are judged by.
+func datedNow(decode decodeFunc) decodeFunc {
+	return func(m *amqp.Delivery, batch *record.Batch) error {
+		err := decode(m, batch)
+		for i := range batch.Records {
+			batch.Records[i].Time = time.Now().UnixNano()
+		}
+		return err
+	}
 }

@@ -1,4 +1,4 @@
-// Package dc3 has IoT DC3's point value: its message, and the record that carries one through a spool.
+// Package dc3 has the messages that IoT DC3's drivers send, and the records that carry them through a spool.
 package dc3
 
 import (
@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -42,14 +41,14 @@ const timeLayout = "2006-01-02T15:04:05.999999999"
 // FormatTime spells a record's time as a CreateTime.
 func FormatTime(nanos int64) string { return time.Unix(0, nanos).In(shanghai).Format(timeLayout) }
 
-func parseTime(text string) (int64, error) {
+func parseTime(what, text string) (int64, error) {
 	// Java leaves out seconds that are zero, and a zone that is given must not be overruled.
 	for _, layout := range [...]string{timeLayout, "2006-01-02 15:04:05.999999999", "2006-01-02T15:04", time.RFC3339Nano} {
 		if t, err := time.ParseInLocation(layout, text, shanghai); err == nil && t.Year() > 1677 && t.Year() < 2262 {
 			return t.UnixNano(), nil
 		}
 	}
-	return 0, fmt.Errorf("createTime is no time such as 2026-08-20T16:00:00.123: %.40q", text)
+	return 0, fmt.Errorf("%s is no time such as 2026-08-20T16:00:00.123: %.40q", what, text)
 }
 
 // The fields of the record. The last is there only for a number.
@@ -76,14 +75,13 @@ func Decode(body []byte, batch *record.Batch, shapes *record.Shapes) error {
 	if err := json.Unmarshal(body, &v); err != nil {
 		return fmt.Errorf("the message is no DC3 point value: %w", err)
 	}
-	at, err := parseTime(v.CreateTime)
+	at, err := parseTime("createTime", v.CreateTime)
 	if err = cmp.Or(v.check(), err); err != nil {
 		return err
 	}
-	id := func(n int64) string { return strconv.FormatInt(n, 10) }
 	series := record.NewSeries(Measurement, []record.Tag{
-		{Key: fleet.DeviceTag, Value: id(v.DeviceID)}, {Key: "driver", Value: id(v.DriverID)}, {Key: fleet.GatewayTag, Value: v.DriverNode},
-		{Key: fleet.TenantTag, Value: id(v.TenantID)}, {Key: "point", Value: id(v.PointID)},
+		{Key: fleet.DeviceTag, Value: formatID(v.DeviceID)}, {Key: "driver", Value: formatID(v.DriverID)}, {Key: fleet.GatewayTag, Value: v.DriverNode},
+		{Key: fleet.TenantTag, Value: formatID(v.TenantID)}, {Key: "point", Value: formatID(v.PointID)},
 	})
 	values := [len(fields)]record.Value{
 		messageID: batch.StringValue([]byte(v.MessageID)), sequence: record.IntValue(v.Sequence), fencingToken: record.IntValue(v.FencingToken),

@@ -18,20 +18,20 @@ import (
 	"github.com/edgespool/edgespool/agent/sink"
 )
 
-// publishValues sends each field as a DC3 point value. It returns the records that are no readings, which go as blocks.
-func (u *uplink) publishValues(batch *record.Batch, result *sink.Result) (*record.Batch, error) {
+// publishDC3 sends each field of a reading as a point value, and any other record as a report.
+func (u *uplink) publishDC3(batch *record.Batch, result *sink.Result) error {
 	var (
-		o       = u.options
-		key     = rabbit.ValueKey(o.Tenant)
-		others  record.Batch
-		body    bytes.Buffer
-		encoder = json.NewEncoder(&body)
+		o             = u.options
+		exchange, key = u.conn.DC3Route(dc3.PointValue, o.Tenant)
+		body          bytes.Buffer
+		encoder       = json.NewEncoder(&body)
 	)
 	for i := range batch.Records {
 		r := &batch.Records[i]
-		measurement := r.Series.Measurement()
-		if measurement == record.AlarmMeasurement || measurement == fleet.DeviceState || measurement == fleet.CommandResult {
-			others.Copy(batch, i)
+		if dc3.IsReport(r.Series) {
+			if err := u.publishReport(u.conn, u.publisher, batch, i, amqp.Publishing{DeliveryMode: amqp.Persistent}); err != nil {
+				return err
+			}
 			continue
 		}
 		device, listed := o.DC3.Devices[fleet.DeviceOf(r.Series)]
@@ -45,7 +45,7 @@ func (u *uplink) publishValues(batch *record.Batch, result *sink.Result) (*recor
 		}
 		for j, value := range batch.Values(i) {
 			field := r.Shape.Fields[j].Name
-			if v.PointID = cmp.Or(device.Points[measurement+"."+field], device.Points[field]); v.PointID == 0 {
+			if v.PointID = cmp.Or(device.Points[r.Series.Measurement()+"."+field], device.Points[field]); v.PointID == 0 {
 				result.Refusals = append(result.Refusals, sink.Refusal{Record: i, Field: field, Reason: "the field is not among its device's points under dc3.devices", Lasting: true})
 				continue
 			}
@@ -56,15 +56,30 @@ func (u *uplink) publishValues(batch *record.Batch, result *sink.Result) (*recor
 			v.MessageID, v.RawValue, v.CalValue, v.NumValue = messageID(u.Gateway(), r, field), &text, &text, number
 			body.Reset()
 			if err := encoder.Encode(&v); err != nil || body.Len() > maxMessage {
-				return nil, errTooLarge
+				return errTooLarge
 			}
-			m := amqp.Publishing{ContentType: "application/json", DeliveryMode: amqp.Persistent, Body: body.Bytes()}
-			if err := u.publisher.Publish(rabbit.ValueExchange, key, m); err != nil {
-				return nil, err
+			m := amqp.Publishing{ContentType: rabbit.JSONType, DeliveryMode: amqp.Persistent, Body: body.Bytes()}
+			if err := u.publisher.Publish(exchange, key, m); err != nil {
+				return err
 			}
 		}
 	}
-	return &others, nil
+	return nil
+}
+
+// publishReport sends record i, which is no reading, with the properties of m.
+func (u *uplink) publishReport(conn *rabbit.Conn, publisher *rabbit.Publisher, batch *record.Batch, i int, m amqp.Publishing) error {
+	from := dc3.Source{Gateway: u.Gateway(), Driver: u.options.DC3.DriverID, Device: u.options.DC3.Devices[fleet.DeviceOf(batch.Records[i].Series)].ID}
+	kind, body := dc3.EncodeReport(from, batch, i)
+	switch {
+	case body == nil:
+		return nil
+	case len(body) > maxMessage:
+		return errTooLarge
+	}
+	exchange, key := conn.DC3Route(kind, from.Tenant)
+	m.ContentType, m.Body = rabbit.JSONType, body
+	return publisher.Publish(exchange, key, m)
 }
 
 func spell(batch *record.Batch, v record.Value) (text string, number *float64) {
