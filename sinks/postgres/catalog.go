@@ -1,27 +1,24 @@
 package postgres
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"strings"
 	"sync"
-	"time"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/edgespool/edgespool/agent/fleet"
 	"github.com/edgespool/edgespool/agent/fleet/dc3"
 	"github.com/edgespool/edgespool/agent/record"
-	"github.com/edgespool/edgespool/sinks/internal/respell"
 )
 
-// catalogBudget holds some 350,000 series of a dozen fields. It is taken only as they come.
-const catalogBudget = 512 << 20
+const (
+	// catalogBudget holds some 350,000 series of a dozen fields. It is taken only as they come.
+	catalogBudget = 512 << 20
+	// mostFields are remembered of a series, so that a device which invents names cannot make it grow for ever.
+	mostFields = 1 << 16
+)
 
 // A catalog remembers what each series is stored as.
 type catalog struct {
@@ -59,10 +56,15 @@ func (c *catalog) forget() {
 }
 
 func (c *catalog) source(series record.Series) *source {
-	if s, ok := c.sources.Get(series); ok {
-		return s
+	s, known := c.sources.Get(series)
+	if !known {
+		s = newSource(record.Series(strings.Clone(string(series))))
+		c.remember(s)
 	}
-	series = record.Series(strings.Clone(string(series)))
+	return s
+}
+
+func newSource(series record.Series) *source {
 	tenant, _ := series.Tag(fleet.TenantTag)
 	gateway, _ := series.Tag(fleet.GatewayTag)
 	s := &source{
@@ -76,7 +78,6 @@ func (c *catalog) source(series record.Series) *source {
 	for key, value := range series.Tags() {
 		s.altered += respelled(key) + respelled(value)
 	}
-	c.remember(s)
 	return s
 }
 
@@ -88,42 +89,10 @@ func (c *catalog) remember(s *source) {
 // tags leaves out those that have columns of their own.
 func (s *source) tags() map[string]string {
 	tags := map[string]string{}
-	for key, value := range s.series.Tags() {
-		if key != fleet.TenantTag && key != fleet.GatewayTag {
-			tags[spell(key)] = spell(value)
-		}
+	for key, value := range fleet.Unmark(s.series).Tags() {
+		tags[spell(key)] = spell(value)
 	}
 	return tags
-}
-
-// spell replaces what PostgreSQL's text cannot hold: zero bytes, and bytes that are not UTF-8.
-func spell(name string) string {
-	if strings.IndexByte(name, 0) < 0 {
-		return respell.Name(name, nil)
-	}
-	return respell.Name(name, func(name string, at int) bool { return name[at] == 0 })
-}
-
-func respelled(name string) int {
-	if spell(name) == name {
-		return 0
-	}
-	return 1
-}
-
-// spellText is spell for a value, whose percent signs stay.
-func spellText(text []byte, altered *int) []byte {
-	if utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 {
-		return text
-	}
-	*altered++
-	return []byte(strings.ReplaceAll(respell.Text(string(text)), "\x00", "%x00"))
-}
-
-// digest stands for its parts in an index, which cannot take long texts. It reads as a uuid.
-func digest(parts ...any) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:16])
 }
 
 // A point is one field of one series from one gateway.
@@ -178,50 +147,10 @@ func (c *catalog) register(ctx context.Context, conn *pgx.Conn, in *schema, poin
 		}
 	}
 	for s := range tags {
+		if len(s.ids) > mostFields {
+			s = newSource(s.series)
+		}
 		c.remember(s)
 	}
 	return err
-}
-
-// A tenure is a time for which a gateway owned a device.
-type tenure struct {
-	gateway string
-	token   int64
-	since   int64
-}
-
-// tenures returns those of each device that has had an owner, the earliest first.
-func (s *schema) tenures(ctx context.Context, conn *pgx.Conn, devices map[owned]bool) (map[owned][]tenure, error) {
-	if len(devices) == 0 {
-		return nil, nil
-	}
-	var tenants, names []string
-	for d := range devices {
-		tenants, names = append(tenants, d.tenant), append(names, d.device)
-	}
-	rows, _ := conn.Query(ctx, s.sql(`SELECT tenant, device, gateway, token, since FROM {s}.owners
-		JOIN unnest($1::text[], $2::text[]) AS given (tenant, device) USING (tenant, device) ORDER BY token`), tenants, names)
-	var (
-		all   = map[owned][]tenure{}
-		d     owned
-		t     tenure
-		since time.Time
-	)
-	_, err := pgx.ForEachRow(rows, []any{&d.tenant, &d.device, &t.gateway, &t.token, &since}, func() error {
-		t.since = since.UnixNano()
-		all[d] = append(all[d], t)
-		return nil
-	})
-	return all, err
-}
-
-// tokenOf returns the token of a gateway's reading: that of its last tenure to begin by then, or else of its
-// first, so that a clock which is behind does no harm. A gateway that never owned the device has 0.
-func tokenOf(tenures []tenure, gateway string, at int64) (token int64) {
-	for _, t := range tenures {
-		if t.gateway == gateway && (token == 0 || t.since <= at) {
-			token = t.token
-		}
-	}
-	return token
 }

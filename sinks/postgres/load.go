@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -41,7 +40,7 @@ func (l *load) store(ctx context.Context, tx pgx.Tx, careful bool) (known int64,
 		return 0, nil
 	}
 	to, columns := l.layout, names(l.layout.columns)
-	stage := "edgespool_" + to.time
+	stage := to.stage()
 	copyTo := func(table string, rows copyData) error {
 		_, err := tx.Conn().PgConn().CopyFrom(ctx, bytes.NewReader(rows), fmt.Sprintf("COPY %s (%s) FROM STDIN (FORMAT binary)", table, columns))
 		return err
@@ -49,7 +48,6 @@ func (l *load) store(ctx context.Context, tx pgx.Tx, careful bool) (known int64,
 	if _, err := tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE IF NOT EXISTS %s (%s) ON COMMIT DELETE ROWS", stage, declare(to.columns))); err != nil {
 		return 0, err
 	}
-	stage = "pg_temp." + stage
 	if !careful {
 		if err := copyTo(to.history.String(), l.all); err != nil {
 			return 0, err
@@ -69,6 +67,9 @@ func (l *load) store(ctx context.Context, tx pgx.Tx, careful bool) (known int64,
 	return l.count - added, err
 }
 
+// stage is the session's table for the rows of one transaction.
+func (l *layout) stage() string { return "pg_temp.edgespool_" + l.time }
+
 // offer is the statement that moves latest forward to the rows of source.
 func (l *layout) offer(source string) string {
 	each := func(pattern, list string) string {
@@ -84,36 +85,3 @@ func (l *layout) offer(source string) string {
 		l.latest, names(slices.Concat(l.columns, l.latestOnly)), l.subject, columns, l.derived, source, each("%s DESC", l.rank),
 		each("%s = excluded.%[1]s", columns), each("excluded.%s", l.rank), each("stored.%s", l.rank))
 }
-
-// copyData is rows in COPY's binary format. The library's own encoder boxes every value, which costs more
-// than all the rest of the sink.
-type copyData []byte
-
-const copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
-
-// epoch is where PostgreSQL's times start, in microseconds since 1970.
-const epoch = 946684800e6
-
-func (d copyData) size(n int) copyData { return binary.BigEndian.AppendUint32(d, uint32(n)) }
-
-func (d copyData) null() copyData { return d.size(-1) }
-
-func (d copyData) smallint(n int16) copyData {
-	return binary.BigEndian.AppendUint16(d.size(2), uint16(n))
-}
-
-func (d copyData) integer(n int32) copyData {
-	return binary.BigEndian.AppendUint32(d.size(4), uint32(n))
-}
-
-func (d copyData) bigint(n int64) copyData {
-	return binary.BigEndian.AppendUint64(d.size(8), uint64(n))
-}
-
-func (d copyData) double(f float64) copyData { return d.bigint(int64(math.Float64bits(f))) }
-
-func (d copyData) time(nanos int64) copyData { return d.bigint(floorDiv(nanos, 1000) - epoch) }
-
-func (d copyData) text(text []byte) copyData { return append(d.size(len(text)), text...) }
-
-func (d copyData) end() copyData { return append(d, 0xff, 0xff) }

@@ -3,8 +3,10 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,9 +26,10 @@ const (
 
 // Options are the keys of a postgres sink.
 type Options struct {
-	URL          option.Secret   `yaml:"url" required:"true" help:"postgres://HOST:5432/DATABASE, with libpq's parameters such as sslmode and sslrootcert."`
+	URL          option.Secret   `yaml:"url" required:"true" help:"postgres://HOST:5432/DATABASE, with libpq's parameters such as sslmode."`
 	Username     string          `yaml:"username" help:"Login, in place of the URL's."`
 	Password     option.Secret   `yaml:"password" help:"Password, in place of the URL's."`
+	TLS          option.TLS      `yaml:"tls" help:"Certificates. With any of these keys, TLS is required whatever the URL says."`
 	Schema       string          `yaml:"schema" help:"Schema of the sink's own tables."`
 	Layout       string          `yaml:"layout" enum:"general,dc3" help:"Whether DC3 point values go to the general tables or to DC3's."`
 	HistoryTable string          `yaml:"history_table" help:"SCHEMA.TABLE of the layout's history. It is created unless it exists."`
@@ -73,12 +76,33 @@ func (o *Options) parse() (*pgx.ConnConfig, error) {
 	if err != nil || !strings.HasPrefix(string(o.URL), "postgres") || strings.Contains(config.Database, "@") {
 		return nil, option.Faultf("url", "write postgres://HOST:PORT/DATABASE, with valid parameters and files that can be read; a password with special characters goes under password")
 	}
+	if o.TLS != (option.TLS{}) {
+		if err := o.secure(&config.Config); err != nil {
+			return nil, err
+		}
+	}
 	config.User, config.Password = cmp.Or(o.Username, config.User), cmp.Or(string(o.Password), config.Password)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "edgespool")
 	config.RuntimeParams["timezone"], config.RuntimeParams["client_encoding"] = "UTC", "UTF8"
 	// A plan that was made while a table was empty must not be kept.
 	config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	return config, nil
+}
+
+// secure leaves each of the URL's hosts one way in: TLS, as the key tls describes it.
+func (o *Options) secure(config *pgconn.Config) error {
+	secure, err := o.TLS.Client()
+	if err != nil {
+		return err
+	}
+	ways := slices.CompactFunc(append([]*pgconn.FallbackConfig{{Host: config.Host, Port: config.Port}}, config.Fallbacks...),
+		func(a, b *pgconn.FallbackConfig) bool { return a.Host == b.Host && a.Port == b.Port })
+	for _, way := range ways {
+		way.TLSConfig = secure.Clone()
+		way.TLSConfig.ServerName = cmp.Or(secure.ServerName, way.Host)
+	}
+	config.TLSConfig, config.Fallbacks = ways[0].TLSConfig, ways[1:]
+	return nil
 }
 
 func (o *Options) connect(ctx context.Context, dial pgconn.DialFunc) (*pgx.Conn, error) {
@@ -89,7 +113,14 @@ func (o *Options) connect(ctx context.Context, dial pgconn.DialFunc) (*pgx.Conn,
 	config.DialFunc = dial
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	return pgx.ConnectConfig(ctx, config)
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if session, secure := conn.PgConn().Conn().(*tls.Conn); secure {
+		option.WitnessOf(ctx).SawTLS(session.ConnectionState())
+	}
+	return conn, nil
 }
 
 func disconnect(conn *pgx.Conn) {

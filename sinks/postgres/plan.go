@@ -182,34 +182,43 @@ func (p *plan) loadReadings(to *layout, batch *record.Batch) {
 // exactInteger is the size up to which a double holds every integer.
 const exactInteger = 1 << 53
 
-// appendValue appends the columns number, nanos, kind and text.
-func (p *plan) appendValue(row copyData, batch *record.Batch, v record.Value, nanos int16) copyData {
-	var (
-		digits [20]byte
-		exact  []byte
-	)
+// A stored is a value as the columns number and text have it. A string has no number, and a number has a text
+// only if a double cannot hold it.
+type stored struct {
+	number float64
+	text   []byte
+}
+
+func storedOf(batch *record.Batch, v record.Value, altered *int) (s stored) {
 	switch v.Kind() {
 	case record.Float:
-		row = row.double(v.Float())
+		s.number = v.Float()
 	case record.Int:
-		if row = row.double(float64(v.Int())); v.Int() > exactInteger || v.Int() < -exactInteger {
-			exact = strconv.AppendInt(digits[:0], v.Int(), 10)
+		if s.number = float64(v.Int()); v.Int() > exactInteger || v.Int() < -exactInteger {
+			s.text = strconv.AppendInt(nil, v.Int(), 10)
 		}
 	case record.Uint:
-		if row = row.double(float64(v.Uint())); v.Uint() > exactInteger {
-			exact = strconv.AppendUint(digits[:0], v.Uint(), 10)
+		if s.number = float64(v.Uint()); v.Uint() > exactInteger {
+			s.text = strconv.AppendUint(nil, v.Uint(), 10)
 		}
 	case record.Bool:
 		if v.Bool() {
-			row = row.double(1)
-		} else {
-			row = row.double(0)
+			s.number = 1
 		}
 	default:
-		return row.null().smallint(nanos).smallint(int16(record.String)).text(spellText(batch.Text(v), &p.altered))
+		s.text = spellText(batch.Text(v), altered)
 	}
-	if row = row.smallint(nanos).smallint(int16(v.Kind())); exact != nil {
-		return row.text(exact)
+	return s
+}
+
+// appendValue appends the columns number, nanos, kind and text.
+func (p *plan) appendValue(row copyData, batch *record.Batch, v record.Value, nanos int16) copyData {
+	s := storedOf(batch, v, &p.altered)
+	if v.Kind() == record.String {
+		return row.null().smallint(nanos).smallint(int16(record.String)).text(s.text)
+	}
+	if row = row.double(s.number).smallint(nanos).smallint(int16(v.Kind())); s.text != nil {
+		return row.text(s.text)
 	}
 	return row.null()
 }

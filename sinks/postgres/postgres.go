@@ -139,10 +139,17 @@ func (w *writer) write(ctx context.Context, conn *pgx.Conn, batch *record.Batch,
 	}
 	careful := w.replaying.Load()
 	for try := 1; ; try++ {
-		var replayed int64
+		var (
+			replayed int64
+			clashes  []sink.Refusal
+		)
 		err := transact(ctx, conn, func(tx pgx.Tx) error {
 			for i := range p.loads {
 				known, err := p.loads[i].store(ctx, tx, careful)
+				// In DC3's layout a message's id tells its value from any other.
+				if err == nil && known > 0 && p.loads[i].layout == &w.schema.general {
+					clashes, err = p.clashes(ctx, tx, batch)
+				}
 				if replayed += known; err != nil {
 					return err
 				}
@@ -152,6 +159,7 @@ func (w *writer) write(ctx context.Context, conn *pgx.Conn, batch *record.Batch,
 		// Another program's order of locks, or a hypertable's, may differ from ours.
 		if code := codeOf(err); try == tries || code != deadlock && (careful || code != uniqueViolation) {
 			w.replaying.Store(replayed > 0)
+			p.refusals = append(p.refusals, clashes...)
 			return err
 		}
 		careful = true

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -177,6 +178,26 @@ func TestALateBacklogEntersHistoryAndLeavesLatestAlone(t *testing.T) {
 	d.expect("SELECT number, token FROM history ORDER BY number", "1 0; 2 0; 3 0; 4 1; 5 2; 6 1; 7 0; 8 1; 9 3")
 }
 
+func TestASecondValueForOneTimeIsRefusedAndAReplayIsNot(t *testing.T) {
+	t.Parallel()
+	d, now := newDatabase(t), time.Now()
+	s := sinktest.Connect(t, d.options())
+	at := func(after time.Duration, fields map[string]any) recordtest.Row {
+		return reading("acme", "a", "pump", now.Add(after), fields)
+	}
+	first := at(0, map[string]any{"a": 1.0, "b": "", "c": int64(1<<60 + 1), "d": "x", "e": true})
+	write(t, s, recordtest.Batch(first))
+	result := s.Write(t.Context(), recordtest.Batch(
+		at(0, map[string]any{"a": int64(1), "b": 0.0, "c": int64(1<<60 + 2), "d": "y", "e": true, "f": 6.0}), first, at(1, v(7.0)), at(1, v(8.0))))
+	var refused []string
+	for _, r := range result.Refusals {
+		refused = append(refused, fmt.Sprint(r.Record, r.Field))
+	}
+	slices.Sort(refused)
+	expect(t, "refused", fmt.Sprint(result.Verdict == sink.Written, refused), "true [0b 0c 0d 3v]")
+	d.expect("SELECT point, coalesce(text, number::text) FROM latest JOIN points ON id = point_id ORDER BY 1", "a 1; b ; c 1152921504606846977; d x; e 1; f 6; v 7")
+}
+
 func TestLatestMovesByTokenTimeSequenceAndID(t *testing.T) {
 	t.Parallel()
 	rising := []string{
@@ -208,6 +229,9 @@ func TestLatestMovesByTokenTimeSequenceAndID(t *testing.T) {
 	expect(t, "history", pages(t, store, fleet.Query{Of: "history", Tenant: "1", Device: "20", Point: "30"}, "value"), "2; 4; 5; 3; 1")
 	expect(t, "aggregates", pages(t, store, fleet.Query{Of: "history", Tenant: "1", Device: "20", Point: "30", Every: option.Duration(time.Hour)}, "count sum"), "4 14; 1 1")
 	expect(t, "another tenant", pages(t, store, fleet.Query{Of: "history", Tenant: "2", Device: "20"}, "value"), "")
+	write(t, s, recordtest.Batch(reading("acme", "a", "pump", time.Now(), v(6.0))))
+	expect(t, "a tenant without an id", pages(t, store, fleet.Query{Of: "latest", Tenant: "acme"}, "value"), "6")
+	d.expect("DELETE FROM latest", "")
 	a, err := store.Assign(t.Context(), "20", fleet.Gateway{Tenant: "1", Name: "node-b"})
 	must(t, err)
 	expect(t, "a token above those that messages brought", fmt.Sprint(a.Token), "8")
@@ -292,15 +316,9 @@ func TestTablesThatExistAreUsedAsTheyAre(t *testing.T) {
 		sequence bigint NOT NULL, fencing_token bigint NOT NULL, tenant_id bigint NOT NULL, driver_id bigint NOT NULL, device_id bigint NOT NULL,
 		point_id bigint NOT NULL, num_value bigint, create_time timestamptz NOT NULL, operate_time timestamptz NOT NULL, note text DEFAULT 'theirs');`, "")
 	o := d.dc3Options()
-	refuses := func(cause string) {
-		t.Helper()
-		if err := openSink(t, o).Connect(t.Context()); !strings.Contains(fmt.Sprint(err), cause) {
-			t.Errorf("got %v, want %q", err, cause)
-		}
-	}
-	refuses("needs a column num_value of type double precision, and has bigint")
+	refusesToConnect(t, o, "needs a column num_value of type double precision, and has bigint")
 	d.expect("ALTER TABLE dc3_point_value ALTER num_value TYPE float8", "")
-	refuses("needs a unique index")
+	refusesToConnect(t, o, "needs a unique index")
 	if _, err := openSink(t, o).(sink.Checker).Check(t.Context()); err == nil {
 		t.Error("the check found no fault")
 	}
@@ -319,9 +337,9 @@ func TestTablesThatExistAreUsedAsTheyAre(t *testing.T) {
 	}
 
 	o.Retention = option.Duration(48 * time.Hour)
-	refuses("retention applies only to a history that the sink has made")
+	refusesToConnect(t, o, "retention applies only to a history that the sink has made")
 	d.expect("INSERT INTO migrations VALUES (999)", "")
-	refuses("upgrade it")
+	refusesToConnect(t, o, "upgrade it")
 }
 
 func TestHistoryIsPartitionedByDayAndExpires(t *testing.T) {
