@@ -41,6 +41,7 @@ type Drain struct {
 	// These belong to Run.
 	lanes    []*lane
 	turn     int
+	lastLane *lane
 	throttle throttle
 	spare    []*job
 	readback *readback // Nil unless the sink can forget.

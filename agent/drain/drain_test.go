@@ -249,6 +249,22 @@ func TestNoticesThatPileUpGoAsOne(t *testing.T) {
 	})
 }
 
+func TestASteadyFlowOfAlarmsTakesTurnsWithTheData(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.db.traits = sink.Traits{BatchPoints: 5000, Relays: true, Pause: 2 * time.Second}
+		r.start()
+		for range 30 {
+			r.addTo(queue.Alarms, 1)
+			r.add(1)
+			r.pass(time.Second)
+			// Each kind has every second write, so four seconds' worth may wait.
+			if waiting := drain.BooksOf(new(r.spool.Stats()))["db"].Waiting; waiting > 8 {
+				t.Fatalf("%d records wait", waiting)
+			}
+		}
+	})
+}
+
 func TestThePauseCapsTheRateOfDataOnlyWhereTheDestinationDemandsIt(t *testing.T) {
 	for hurries, want := range map[bool]int{false: 1, true: 10} {
 		withRig(t, func(r *rig) {

@@ -96,26 +96,39 @@ func (d *Drain) pauseAfter(j *job) time.Duration {
 	return pause
 }
 
-// nextJob serves alarms first and the other lanes in turn. It returns nil if nothing can be sent.
+// nextJob returns nil if nothing can be sent.
 func (d *Drain) nextJob() (*job, error) {
 	j := new(job)
 	if last := len(d.spare) - 1; last >= 0 {
 		j, d.spare = d.spare[last], d.spare[:last]
 	}
-	for i := -1; i < len(d.lanes); i++ {
-		l := d.lanes[0]
-		if i >= 0 {
-			d.turn = (d.turn + 1) % len(d.lanes)
-			l = d.lanes[d.turn]
-		} else if l.queue != queue.Alarms {
-			continue
-		}
+	for l := range d.lanesInTurn {
 		if ok, err := l.fill(j, d.throttle.batch()); ok || err != nil {
+			d.lastLane = l
 			return j, err
 		}
 	}
 	d.spare = append(d.spare, j)
 	return nil, nil
+}
+
+// lanesInTurn puts alarms first, but last if they had the job before: a steady flow of them must not starve the data.
+func (d *Drain) lanesInTurn(try func(*lane) bool) {
+	alarms, others := d.lanes[0], d.lanes[1:]
+	if alarms.queue != queue.Alarms {
+		alarms, others = nil, d.lanes
+	}
+	if alarms != nil && alarms != d.lastLane && !try(alarms) {
+		return
+	}
+	for range others {
+		if d.turn = (d.turn + 1) % len(others); !try(others[d.turn]) {
+			return
+		}
+	}
+	if alarms != nil && alarms == d.lastLane {
+		try(alarms)
+	}
 }
 
 // idle goes by when the lanes were asked, or it would not wake for one whose pause has ended since.
