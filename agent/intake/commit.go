@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -25,6 +26,10 @@ func (in *Intake) Run(ctx context.Context) error {
 		again, urgent := in.tendHeld()
 		wait := in.untilDue()
 		if wait <= 0 || urgent {
+			if in.gathering.crowd > 1 { // Only this goroutine changes it.
+				// A kick runs this goroutine next: on one core, ahead of senders whose messages have arrived.
+				runtime.Gosched()
+			}
 			if err := in.commit(ctx, &encoder); err != nil {
 				return in.unlessFull(err)
 			}
@@ -169,7 +174,7 @@ func (in *Intake) release(g *group) {
 	for _, s := range g.streams {
 		s.release(now)
 	}
-	in.gathering.begin(now, now-in.lastCommit, g.urgent)
+	in.gathering.begin(now, now-in.lastCommit, g.urgent, in.open.urgent)
 	g.batch.Reset()
 	g.alarms.Reset()
 	clear(g.streams)

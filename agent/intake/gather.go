@@ -12,18 +12,24 @@ const (
 // A gathering decides when to commit for senders that wait for each answer.
 //
 // To commit at once would split busy senders into two groups that take turns, one sending while the other
-// is synced, and so double the commits. So a commit waits for as many messages as the last one answered,
+// is synced, and so double the commits. So a commit waits for the senders that were there lately,
 // while they keep coming. A lone sender never waits: its own message is all that is expected.
 type gathering struct {
-	expected int
+	// crowd is the most senders seen lately, and expected those of them that have yet to send again.
+	crowd, expected int
 	// lull is the silence that ends the wait: as long as a commit takes, which is what the wait can save.
 	lull          time.Duration
 	until, latest time.Duration
 }
 
-// begin notes that a commit, which took so long, has answered so many waiting senders.
-func (g *gathering) begin(now, took time.Duration, answered int) {
-	*g = gathering{expected: answered, lull: max(took, shortestLull), until: now, latest: now + longestGathering}
+// begin notes that a commit, which took so long, has answered so many senders, while others wait for the next.
+func (g *gathering) begin(now, took time.Duration, answered, waiting int) {
+	crowd := answered + waiting
+	if answered > 1 {
+		// Those that came too late for one commit would otherwise stay a group apart.
+		crowd = max(crowd, g.crowd*15/16)
+	}
+	*g = gathering{crowd: crowd, expected: crowd - waiting, lull: max(took, shortestLull), until: now, latest: now + longestGathering}
 	g.extend(now)
 }
 

@@ -30,7 +30,7 @@ func gather(senders int, gap, roundTrip, syncTime time.Duration) (perCommit floa
 			g.arrived(now)
 		}
 		if committing > 0 && now >= began+syncTime {
-			g.begin(now, syncTime, committing)
+			g.begin(now, syncTime, committing, open)
 			answer(now, committing)
 			committing, first = 0, now
 		}
@@ -40,6 +40,15 @@ func gather(senders int, gap, roundTrip, syncTime time.Duration) (perCommit floa
 		}
 	}
 	return float64(total) / float64(commits), delay
+}
+
+func TestASenderThatIsLeftAloneWaitsOnceAtMost(t *testing.T) {
+	var g gathering
+	g.begin(0, 0, 50, 0)
+	g.begin(time.Millisecond, 0, 1, 0)
+	if g.arrived(time.Millisecond); g.until != time.Millisecond {
+		t.Errorf("it waits until %v", g.until)
+	}
 }
 
 func TestBusySendersShareACommitAndALoneOneNeverWaits(t *testing.T) {
