@@ -250,6 +250,11 @@ func TestStampsBetweenTwoMillisecondsAreStoredHoweverTheyAreBatched(t *testing.T
 			}
 		}
 		f.expect(f.at(0, fields{"v": 0.0}), f.aside("1000", fields{"v": 1.0}), f.aside("2000", fields{"v": 2.0}))
+		if f.options.Model == "tree" { // The manual's query for all readings.
+			if got := f.db.QueryTree(f.T, "SELECT ** FROM root."+testDatabase+"."+f.mark+".a"); len(got) != 1 || len(got[0].Values) != 3 {
+				f.Errorf("read %v", got)
+			}
+		}
 		if missing, err := f.Missing(f.Context(), stamped(2, 3)); err != nil || !slices.Equal(missing, []int{1}) {
 			f.Errorf("missing: %v, %v; want the one that was never written", missing, err)
 		}

@@ -104,7 +104,7 @@ func TestALoginOverTLS(t *testing.T) {
 	command(t, server, "right-secret", "HSET", "site:dataType:HZ", "a", "INT64")
 	trust := option.TLS{CA: option.Path(certs.CAFile)}
 	for want, settings := range map[string]Redis{
-		" a=1i": {URL: option.Secret(strings.Replace(server.TLSURL, "://", "://:right-secret@", 1)), TLS: trust},
+		"HZ a=1i": {URL: option.Secret(strings.Replace(server.TLSURL, "://", "://:right-secret@", 1)), TLS: trust},
 		"a=1i":  {Password: "right-secret", TLS: trust}, "WRONGPASS": {Password: "wrong-secret", TLS: trust}, "certificate": {Password: "right-secret"},
 	} {
 		settings.URL = cmp.Or(settings.URL, option.Secret(server.TLSURL))
