@@ -156,3 +156,16 @@ func (in *Intake) ready(ctx context.Context) error {
 	}
 	return ctx.Err()
 }
+
+// now reads the clock, and corrects for a step what depends on it.
+func (in *Intake) now() (wall int64, steady time.Duration) {
+	wall, steady, shift := in.clock.Now(in.next + uint64(in.open.batch.Len()))
+	if shift != 0 {
+		in.stamps.shift(shift)
+		in.devices.Shift(shift)
+		if in.rules != nil {
+			in.rules.Shift(shift)
+		}
+	}
+	return wall, steady
+}

@@ -131,3 +131,6 @@ func (p *Port) Keys(prefix string) []string {
 	defer p.lock()()
 	return p.state.Keys(prefix)
 }
+
+// Outbox returns what the agent publishes through this input.
+func (p *Port) Outbox() *input.Outbox { return &p.outbox }

@@ -26,9 +26,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const key = "a-key-of-16-bytes"
 
 type rig struct {
-	*testing.T
-	*inputtest.Intake
-	run     *inputtest.Running
+	*inputtest.Rig
 	options *Options
 }
 
@@ -36,13 +34,12 @@ func start(t *testing.T, adjust func(*Options)) *rig {
 	o := NewOptions().(*Options)
 	o.Listen = servers.FreeAddr(t)
 	adjust(o)
-	in := inputtest.NewIntake()
-	return &rig{t, in, inputtest.Start(t, o, in, "#"), o}
+	return &rig{inputtest.Listen(t, o, o.Listen, "#"), o}
 }
 
 func (r *rig) restart() {
-	r.run.Stop()
-	r.run = inputtest.Start(r.T, r.options, r.Intake, "#")
+	r.Input.Stop()
+	r.Input = inputtest.Start(r.T, r.options, r.Intake, "#")
 }
 
 type device struct {
@@ -113,7 +110,7 @@ func TestAPlatformDeviceStaysLoggedInUntilItsPasswordChanges(t *testing.T) {
 	if m := r.Messages(); len(m) != 2 || m[1].Topic != "devices/7" || m[0].Key+m[1].Key != "" {
 		t.Fatalf("got %+v", m)
 	}
-	r.run.Stop()
+	r.Input.Stop()
 	r.options.Devices["7"] = "new"
 	r.restart()
 	d.expect(codes.Unauthorized, data)
@@ -202,7 +199,7 @@ func TestADeviceThatRestartsShakesHandsAgainFromItsPort(t *testing.T) {
 	if m := r.AwaitMessages(t, 2)[1]; m.Topic != "devices/7" {
 		t.Errorf("got %+v", m)
 	}
-	r.run.Stop()
+	r.Input.Stop()
 	d.expect(codes.Changed, nil)
 }
 

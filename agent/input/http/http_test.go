@@ -20,25 +20,19 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-type rig struct {
-	*testing.T
-	*inputtest.Intake
-	run  *inputtest.Running
-	addr string
-}
+type rig struct{ *inputtest.Rig }
 
 func start(t *testing.T, adjust func(*Options)) *rig {
 	o := NewOptions().(*Options)
 	o.Listen = servers.FreeAddr(t)
 	adjust(o)
-	in := inputtest.NewIntake()
-	return &rig{t, in, inputtest.Start(t, o, in, "s/#", "devices/#", "influx/#"), o.Listen}
+	return &rig{inputtest.Listen(t, o, o.Listen, "s/#", "devices/#", "influx/#")}
 }
 
 // ask returns the answer, whose status is 0 if there is none. Headers come in pairs.
 func (r *rig) ask(line, body string, headers ...string) (status int, header http.Header) {
 	method, path, _ := strings.Cut(line, " ")
-	request, _ := http.NewRequest(method, "http://"+r.addr+path, strings.NewReader(body))
+	request, _ := http.NewRequest(method, "http://"+r.Addr+path, strings.NewReader(body))
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
@@ -52,7 +46,7 @@ func (r *rig) ask(line, body string, headers ...string) (status int, header http
 }
 
 func (r *rig) dial(text string) *net.TCPConn {
-	conn, err := net.Dial("tcp", r.addr)
+	conn, err := net.Dial("tcp", r.Addr)
 	if err != nil {
 		r.Fatal(err)
 	}
@@ -131,8 +125,8 @@ func TestPingIsAnsweredAsItsSenderExpects(t *testing.T) {
 	} {
 		o := NewOptions().(*Options)
 		o.Listen = servers.FreeAddr(t)
-		inputtest.Start(t, o, inputtest.NewIntake(), tc.filter)
-		if status, _ := (&rig{T: t, addr: o.Listen}).ask("GET /ping", "", tc.headers...); status != tc.status {
+		r := &rig{inputtest.Listen(t, o, o.Listen, tc.filter)}
+		if status, _ := r.ask("GET /ping", "", tc.headers...); status != tc.status {
 			t.Errorf("%s: got %d, want %d", name, status, tc.status)
 		}
 	}
@@ -163,7 +157,7 @@ func TestTheLastCommitIsStillAnswered(t *testing.T) {
 	if m := r.AwaitMessages(t, 1)[0]; !m.Urgent || m.Key == "" {
 		t.Errorf("got %+v", m)
 	}
-	r.run.Stop()
+	r.Input.Stop()
 	if answer, _ := io.ReadAll(conn); !bytes.HasPrefix(answer, []byte("HTTP/1.0 200")) {
 		t.Fatalf("got %q", answer)
 	}

@@ -91,3 +91,18 @@ func (in *Intake) AwaitMessages(t testing.TB, n int) []input.Message {
 	}
 	return in.Messages()
 }
+
+// A Rig is a listener under test, with its own intake.
+type Rig struct {
+	*testing.T
+	*Intake
+	Input *Running
+	Addr  string
+}
+
+// Listen is Start for options that listen at addr.
+func Listen(t *testing.T, options input.Options, addr string, filters ...string) *Rig {
+	t.Helper()
+	in := NewIntake()
+	return &Rig{t, in, Start(t, options, in, filters...), addr}
+}

@@ -10,9 +10,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
+	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/access"
 	"github.com/edgespool/edgespool/agent/topic"
 )
@@ -132,11 +131,8 @@ func forbidden(format string, args ...any) *Refusal {
 	return &Refusal{http.StatusForbidden, "writes_forbidden", fmt.Sprintf(format, args...)}
 }
 
-func validTopic(name string) bool {
-	return len(name) <= maxTopic && utf8.ValidString(name) &&
-		!strings.ContainsFunc(name, func(r rune) bool { return r == '+' || r == '#' || unicode.IsControl(r) })
-}
+func validTopic(name string) bool { return len(name) <= maxTopic && input.ValidTopic(name) }
 
 func validDevice(id string) bool {
-	return id != "" && len(id) <= maxDevice && validTopic(id) && !strings.Contains(id, "/")
+	return len(id) <= maxDevice && validTopic(id) && !strings.Contains(id, "/")
 }

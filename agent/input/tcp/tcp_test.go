@@ -23,23 +23,17 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-type rig struct {
-	*testing.T
-	*inputtest.Intake
-	run  *inputtest.Running
-	addr string
-}
+type rig struct{ *inputtest.Rig }
 
 func start(t *testing.T, adjust func(*Options)) *rig {
 	o := NewOptions().(*Options)
 	o.Listen = servers.FreeAddr(t)
 	adjust(o)
-	in := inputtest.NewIntake()
-	return &rig{t, in, inputtest.Start(t, o, in, "#"), o.Listen}
+	return &rig{inputtest.Listen(t, o, o.Listen, "#")}
 }
 
 func (r *rig) dial(text string) *net.TCPConn {
-	conn, err := net.Dial("tcp", r.addr)
+	conn, err := net.Dial("tcp", r.Addr)
 	if err != nil {
 		r.Fatal(err)
 	}
@@ -118,7 +112,7 @@ func TestOnlyASenderThatWaitsForcesCommits(t *testing.T) {
 	if want := []bool{true, true, true, true, false, false}; !slices.Equal(urgent, want) || r.Streams()[0].Device != "7" {
 		t.Fatalf("got %v from %+v, want %v", urgent, r.Streams(), want)
 	}
-	r.run.Stop()
+	r.Input.Stop()
 	if got := r.answers(conn); got != "ok ok ok" {
 		t.Fatalf("the last commit was answered with %q", got)
 	}

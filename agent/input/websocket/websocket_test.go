@@ -21,19 +21,13 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-type rig struct {
-	*testing.T
-	*inputtest.Intake
-	run  *inputtest.Running
-	addr string
-}
+type rig struct{ *inputtest.Rig }
 
 func start(t *testing.T, adjust func(*Options)) *rig {
 	o := NewOptions().(*Options)
 	o.Listen = servers.FreeAddr(t)
 	adjust(o)
-	in := inputtest.NewIntake()
-	return &rig{t, in, inputtest.Start(t, o, in, "#"), o.Listen}
+	return &rig{inputtest.Listen(t, o, o.Listen, "#")}
 }
 
 // dial sends the messages if the handshake succeeds.
@@ -42,7 +36,7 @@ func (r *rig) dial(path, origin string, messages ...string) (ws *websocket.Conn,
 	if origin != "" {
 		options.HTTPHeader.Set("Origin", origin)
 	}
-	ws, response, err := websocket.Dial(r.Context(), "ws://"+r.addr+path, options) //nolint:bodyclose // Dial closes it.
+	ws, response, err := websocket.Dial(r.Context(), "ws://"+r.Addr+path, options) //nolint:bodyclose // Dial closes it.
 	if response == nil {
 		r.Fatal(err)
 	}
@@ -71,7 +65,7 @@ func (r *rig) expect(ws *websocket.Conn, wanted ...string) {
 
 func TestAPlatformDeviceTradesItsPasswordForATicket(t *testing.T) {
 	r := start(t, func(o *Options) { o.Devices, o.MaxMessage = map[string]option.Secret{"7": "pw", "8": "other"}, 5000 })
-	request, _ := http.NewRequest(http.MethodGet, "http://"+r.addr+"/auth", nil)
+	request, _ := http.NewRequest(http.MethodGet, "http://"+r.Addr+"/auth", nil)
 	request.SetBasicAuth("admin", "pw")
 	request.Header["device_id"], request.Close = []string{"7"}, true
 	response, err := http.DefaultClient.Do(request)
@@ -97,7 +91,7 @@ func TestAPlatformDeviceTradesItsPasswordForATicket(t *testing.T) {
 
 func TestAWebPageNeedsAPassword(t *testing.T) {
 	r := start(t, func(*Options) {})
-	for origin, want := range map[string]int{"https://evil.example": 403, "http://127.0.0.1:1": 403, "http://" + r.addr: 101} {
+	for origin, want := range map[string]int{"https://evil.example": 403, "http://127.0.0.1:1": 403, "http://" + r.Addr: 101} {
 		if _, status := r.dial("/a", origin); status != want {
 			t.Errorf("%s: got %d, want %d", origin, status, want)
 		}
@@ -120,13 +114,13 @@ func TestTheLastCommitIsStillAnswered(t *testing.T) {
 	r.Hold()
 	ws, _ := r.dial("/a", "", "1", "2")
 	r.AwaitMessages(t, 2)
-	r.run.Stop()
+	r.Input.Stop()
 	r.expect(ws, "ok", "ok", "StatusGoingAway")
 }
 
 func TestAMessageCutBetweenFramesIsNotStored(t *testing.T) {
 	r := start(t, func(*Options) {})
-	conn, err := net.Dial("tcp", r.addr)
+	conn, err := net.Dial("tcp", r.Addr)
 	if err != nil {
 		t.Fatal(err)
 	}
