@@ -52,7 +52,7 @@ func TestOnlyTheRightPasswordLetsAUserIn(t *testing.T) {
 				{"plain", "right"}: true, {"hashed", "right"}: true, {"", ""}: o.AllowAnonymous, {"plain", "wrong"}: false,
 				{"hashed", ""}: false, {"hashed", string(o.Users["hashed"])}: false, {"stranger", "right"}: false,
 			} {
-				if err := g.Check(t.Context(), here, login[0], []byte(login[1])); (err == nil) != want {
+				if err := g.Check(t.Context(), time.Minute, here, login[0], []byte(login[1])); (err == nil) != want {
 					t.Errorf("%v: %v", login, err)
 				}
 			}
@@ -65,7 +65,7 @@ func TestGuessingIsSlowedForTheGuesserAlone(t *testing.T) {
 		g := Options{Users: users(t)}.Guard()
 		expect := func(from netip.Addr, name, password string, want error) {
 			t.Helper()
-			if err := g.Check(t.Context(), from, name, []byte(password)); !errors.Is(err, want) {
+			if err := g.Check(t.Context(), time.Minute, from, name, []byte(password)); !errors.Is(err, want) {
 				t.Fatalf("%s with %s: got %v, want %v", name, password, err, want)
 			}
 		}
@@ -87,7 +87,7 @@ func TestTheTableOfGuessersIsBounded(t *testing.T) {
 	g, from := Options{Users: map[string]option.Secret{"u": "p"}}.Guard(), here
 	for range maxGuessers + 50 {
 		from = from.Next()
-		_ = g.Check(t.Context(), from, "u", nil)
+		_ = g.Check(t.Context(), time.Minute, from, "u", nil)
 	}
 	if len(g.wrong) > maxGuessers+1 {
 		t.Errorf("%d entries", len(g.wrong))

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -73,9 +72,7 @@ func takeWill(pk *packets.Packet) *packets.Packet {
 
 func (h *hooks) OnConnectAuthenticate(cl *mochi.Client, pk packets.Packet) bool {
 	c := connOf(cl)
-	ctx, cancel := context.WithDeadline(c.alive, c.loginBy)
-	defer cancel()
-	if err := h.broker.gate.Keys().Guard.Check(ctx, c.from(), string(pk.Connect.Username), pk.Connect.Password); err != nil {
+	if err := h.broker.gate.Keys().Guard.Check(c.alive, time.Until(c.loginBy), c.from(), string(pk.Connect.Username), pk.Connect.Password); err != nil {
 		// Not the name: people type their password there.
 		h.broker.env.Note("logins_refused", "a login was refused", "from", c.from(), "cause", err)
 		return false

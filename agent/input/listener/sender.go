@@ -48,9 +48,7 @@ func (l *Listener) Login(ctx context.Context, from netip.AddrPort, c Credentials
 		// Many clients ask without a password first. That is no guess.
 		return Sender{}, ErrDenied
 	}
-	ctx, cancel := context.WithTimeout(ctx, l.Timeout)
-	defer cancel()
-	switch err := l.Gate.Keys().Guard.Check(ctx, from.Addr(), account, []byte(c.Password)); {
+	switch err := l.Gate.Keys().Guard.Check(ctx, l.Timeout, from.Addr(), account, []byte(c.Password)); {
 	case errors.Is(err, access.ErrDenied):
 		return Sender{}, ErrDenied
 	case errors.Is(err, access.ErrThrottled):
