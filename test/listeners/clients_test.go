@@ -166,6 +166,8 @@ func TestClientsReachTheDatabase(t *testing.T) {
 		host, port, _ := strings.Cut(s.addr, ":")
 		s.run("", "", servers.Client(t, "influx_shell", "influx"), "-host", host, "-port", port, "-username", "writer", "-password", password,
 			"-import", "-precision", "s", "-path", s.file("# DML\n# CONTEXT-DATABASE: site\nmeter,device=meter-7 power=1.5 1700000001\n"))
+		s.run("", "", servers.Client(t, "influx_shell", "influx"), "-host", host, "-port", port, "-username", "writer", "-password", password,
+			"-execute", "CREATE DATABASE site")
 		client, err := influxdb3.New(influxdb3.ClientConfig{Host: "http://" + s.addr, Token: "writer:" + password, Database: "site"})
 		if err != nil {
 			t.Fatal(err)

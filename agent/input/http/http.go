@@ -60,6 +60,12 @@ func (s server) handle(ctx context.Context, w http.ResponseWriter, r *http.Reque
 	if s.answerPreflight(w, r) || s.answerProbe(w, r, path) {
 		return
 	}
+	if path == "/query" || path == "/api/v2/query" {
+		if refusal := s.answerQuery(ctx, w, r); refusal != nil {
+			s.Refuse(w, r, refusal)
+		}
+		return
+	}
 	endpoint, isInflux := influxEndpoints[path]
 	switch refusal := s.store(ctx, r, path, endpoint); {
 	case refusal == nil && !isInflux:
@@ -98,9 +104,6 @@ func (s server) answerPreflight(w http.ResponseWriter, r *http.Request) bool {
 
 // store takes the message of a request. endpoint is nil unless it came to one of InfluxDB's.
 func (s server) store(ctx context.Context, r *http.Request, path string, endpoint *influxEndpoint) *listener.Refusal {
-	if path == "/query" || path == "/api/v2/query" {
-		return errQuery
-	}
 	if r.Method != http.MethodPost && r.Method != http.MethodPut {
 		return listener.ErrMethod
 	}

@@ -86,6 +86,8 @@ func TestRequestsBecomeMessagesOrAreRefused(t *testing.T) {
 		"no database":       {"POST /write", "l", nil, 400, ""},
 		"a wrong precision": {"POST /write?db=d&precision=x", "l", nil, 400, ""},
 		"a query":           {"POST /query", "q", nil, 501, ""},
+		"a new database":    {"POST /query", "q=create+database+d%3B", []string{"Content-Type", "application/x-www-form-urlencoded"}, 200, ""},
+		"and more":          {"POST /query?q=CREATE+DATABASE+d%3BDROP+DATABASE+e", "", nil, 501, ""},
 		"GET":               {"GET /s/a", "1", nil, 405, ""},
 		"no body":           {"POST /s/a", "", nil, 400, ""},
 		"no route":          {"POST /x", "1", nil, 404, ""},

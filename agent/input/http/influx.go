@@ -1,6 +1,8 @@
 package http
 
 import (
+	"context"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -37,6 +39,26 @@ var precisions = map[string]time.Duration{
 }
 
 var errQuery = &listener.Refusal{Status: http.StatusNotImplemented, Text: "this agent takes writes, and answers no queries"}
+
+// maxQuery is ample for a CREATE DATABASE.
+const maxQuery = 4 << 10
+
+// answerQuery agrees to CREATE DATABASE, which many clients send first and cannot do without. There is nothing
+// to do for it, as the sink names the database.
+func (s server) answerQuery(ctx context.Context, w http.ResponseWriter, r *http.Request) *listener.Refusal {
+	r.Body = http.MaxBytesReader(w, r.Body, maxQuery)
+	query := strings.TrimRight(r.FormValue("q"), "; \r\n")
+	words := strings.Fields(strings.ToUpper(query))
+	if len(words) < 3 || words[0] != "CREATE" || words[1] != "DATABASE" || strings.Contains(query, ";") {
+		return errQuery
+	}
+	_, refusal := s.Admit(ctx, r)
+	if refusal == nil {
+		w.Header()["Content-Type"] = jsonType
+		_, _ = io.WriteString(w, `{"results":[{"statement_id":0}]}`)
+	}
+	return refusal
+}
 
 // read sets the precision of m, and returns its topic.
 func (e *influxEndpoint) read(query url.Values, m *input.Message) (topic string, refusal *listener.Refusal) {
