@@ -94,6 +94,9 @@ func (t TLS) Server() (*tls.Config, error) {
 	if t.Cert == "" {
 		return nil, Faultf("tls", "a listener needs cert and key")
 	}
+	if t.ServerName != "" || t.InsecureSkipVerify {
+		return nil, Faultf("tls", "server_name and insecure_skip_verify are for clients; a listener takes cert, key and ca")
+	}
 	config, err := t.Client()
 	if err == nil && config.RootCAs != nil {
 		config.ClientCAs, config.ClientAuth = config.RootCAs, tls.RequireAndVerifyClientCert

@@ -106,6 +106,7 @@ func TestOptionsNameTheirFaults(t *testing.T) {
 		},
 		"device_topic: ":     func(o *Options) { o.DeviceTopic = "x{device}" },
 		"device_topic: want": func(o *Options) { o.DeviceTopic = "{device}/{device}" },
+		"are for clients":    func(o *Options) { o.TLS = option.TLS{Cert: "c", Key: "k", InsecureSkipVerify: true} },
 		"max_message: ":      func(o *Options) { o.MaxMessage = 17 << 20 },
 	} {
 		o := Defaults("127.0.0.1:80")
