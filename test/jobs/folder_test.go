@@ -126,7 +126,8 @@ func (f *folder) shell(command string) (printed string, err error) {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "bash", append([]string{"-c", script, "bash"}, agent.Args...)...)
 	// The clients must not find their user's own settings.
-	cmd.Dir, cmd.Env, cmd.WaitDelay = f.Dir, append(agent.Env, "PATH="+path, "HOME="+f.Dir, "XDG_CONFIG_HOME="+f.Dir), time.Second
+	cmd.Env = slices.Concat(agent.Env, []string{"PATH=" + path, "HOME=" + f.Dir, "XDG_CONFIG_HOME=" + f.Dir})
+	cmd.Dir, cmd.WaitDelay = f.Dir, time.Second
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }

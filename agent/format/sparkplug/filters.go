@@ -21,7 +21,7 @@ func (*Options) DoubtFilter(filter string, all []string) string {
 	switch kind := level(filter, 2); {
 	case !slices.Contains([]string{spb.Namespace, "STATE", "+", "#"}, level(filter, 0)):
 		return "no Sparkplug message has this topic; theirs start with " + spb.Namespace + "/, in this letter case"
-	case (kind == "NDATA" || kind == "DDATA") && !(takes("NBIRTH") && takes(kind[:1]+"BIRTH")):
+	case (kind == "NDATA" || kind == "DDATA") && (!takes("NBIRTH") || !takes(kind[:1]+"BIRTH")):
 		return "no route takes the births that name this data; write " + spb.Namespace + "/#, and choose metrics with keep or drop"
 	}
 	return ""
