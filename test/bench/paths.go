@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/edgespool/edgespool/test/servers"
@@ -50,6 +51,12 @@ func allPaths(section *scope) []path {
 	listening := func(kind string, dial dialer) path {
 		p := through(kind+", 50 senders that wait", viaListener(kind, dial), 0.3)
 		p.work.topic = "+/{device}"
+		return p
+	}
+	widely := func(p path) path {
+		topic := strings.Replace(p.work.topic, "shape", "bms", 1)
+		p.name, p.like, p.work = p.name+", wide", wideName, wide
+		p.work.topic = topic
 		return p
 	}
 	floor := func(p path, name, bare string) path {
@@ -108,6 +115,11 @@ func allPaths(section *scope) []path {
 		}},
 		listening("websocket", dialWebSocket),
 		listening("coap", dialCoAP),
+		widely(narrow),
+		widely(listening("http", dialHTTP)),
+		widely(listening("tcp", dialTCP)),
+		widely(listening("websocket", dialWebSocket)),
+		widely(listening("coap", dialCoAP)),
 
 		into("influxdb 2, stand-in", toStandIn("version: 2, org: o, token: t"), 1),
 		into("influxdb 3, stand-in", toStandIn("version: 3"), 1),
