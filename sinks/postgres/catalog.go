@@ -3,6 +3,8 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
+	"slices"
 	"strings"
 	"sync"
 
@@ -14,7 +16,7 @@ import (
 )
 
 const (
-	// catalogBudget holds some 350,000 series of a dozen fields. It is taken only as they come.
+	// catalogBudget holds some 300,000 series of a dozen fields. It is taken only as they come.
 	catalogBudget = 512 << 20
 	// mostFields are remembered of a series, so that a device which invents names cannot make it grow for ever.
 	mostFields = 1 << 16
@@ -37,13 +39,19 @@ type source struct {
 	event string
 	// point is set for a series of DC3 point values.
 	point *dc3.Point
-	// ids has the id of each field, or 0 while that is being looked up.
-	ids map[string]int64
+	// ids has those of each field, which are zero while they are being looked up.
+	ids map[string]pointID
 
 	// shape is the last one whose ids were all known. inShape has them, and shapeAltered counts its respelled names.
 	shape        *record.Shape
-	inShape      []int64
+	inShape      []pointID
 	shapeAltered int
+}
+
+// A pointID has a point's keys in history and in latest.
+type pointID struct {
+	id      int64
+	subject digest
 }
 
 // owned is a device as the table owners names it.
@@ -69,7 +77,7 @@ func newSource(series record.Series) *source {
 	gateway, _ := series.Tag(fleet.GatewayTag)
 	s := &source{
 		series: series, owned: owned{spell(cmp.Or(tenant, fleet.DefaultTenant)), spell(fleet.DeviceOf(series))},
-		gateway: spell(gateway), measurement: spell(series.Measurement()), event: eventKinds[series.Measurement()], ids: map[string]int64{},
+		gateway: spell(gateway), measurement: spell(series.Measurement()), event: eventKinds[series.Measurement()], ids: map[string]pointID{},
 	}
 	if point, ok := dc3.PointOf(series); ok {
 		s.point = &point
@@ -83,7 +91,7 @@ func newSource(series record.Series) *source {
 
 func (c *catalog) remember(s *source) {
 	c.sources.Budget = catalogBudget
-	c.sources.Put(s.series, s, 400+2*len(s.series)+64*len(s.ids))
+	c.sources.Put(s.series, s, 400+2*len(s.series)+100*len(s.ids))
 }
 
 // tags leaves out those that have columns of their own.
@@ -101,7 +109,16 @@ type point struct {
 	field  string
 }
 
-// A pointRow is a point in the table points. Its subject is the same from every gateway, if it has a device.
+// digests returns what tells the point from all others, and its subject, which is the same from every gateway if it has a device.
+func (p point) digests(series string) (key, subject digest) {
+	key = digestOf(p.source.tenant, series, p.field, p.source.gateway)
+	if p.source.device == "" {
+		return key, key
+	}
+	return key, digestOf(p.source.tenant, series, p.field)
+}
+
+// A pointRow is a point in the table points.
 type pointRow struct {
 	Key         string            `json:"key"`
 	Subject     string            `json:"subject"`
@@ -113,40 +130,54 @@ type pointRow struct {
 	Point       string            `json:"point"`
 }
 
-// register finds the ids of points, making those that are new. It commits at once, so that no writer waits for another's batch.
+// register finds the ids of points, and makes those that are new.
 func (c *catalog) register(ctx context.Context, conn *pgx.Conn, in *schema, points []point) error {
-	rows, keys := make([]pointRow, len(points)), make([]string, len(points))
-	tags := map[*source]map[string]string{}
+	var (
+		keys, subjects = make([]digest, len(points)), make([]digest, len(points))
+		unmarked       = map[*source]string{}
+		ids            []int64
+	)
 	for i, p := range points {
-		s := p.source
-		if tags[s] == nil {
-			tags[s] = s.tags()
+		if _, seen := unmarked[p.source]; !seen {
+			unmarked[p.source] = string(fleet.Unmark(p.source.series))
 		}
-		row := pointRow{Tenant: s.tenant, Gateway: s.gateway, Device: s.device, Measurement: s.measurement, Tags: tags[s], Point: spell(p.field)}
-		row.Subject = digest(row.Tenant, row.Measurement, row.Tags, row.Point)
-		if row.Key = digest(row.Subject, row.Gateway); s.device == "" {
-			row.Subject = row.Key
-		}
-		rows[i], keys[i] = row, row.Key
+		keys[i], subjects[i] = p.digests(unmarked[p.source])
 	}
-	var ids []int64
+	// It commits at once, so that no writer waits for another's batch.
 	err := transact(ctx, conn, func(tx pgx.Tx) error {
-		const columns = "key, subject, tenant, gateway, device, measurement, tags, point"
-		if _, err := tx.Exec(ctx, in.sql(`INSERT INTO {s}.points (`+columns+`) SELECT `+columns+` FROM json_populate_recordset(NULL::{s}.points, $1) given
-			WHERE (SELECT id FROM {s}.points WHERE key = given.key) IS NULL ORDER BY key ON CONFLICT DO NOTHING`), rows); err != nil {
+		find := func() error {
+			return tx.QueryRow(ctx, in.sql(`SELECT array_agg(coalesce((SELECT id FROM {s}.points WHERE key = given), 0) ORDER BY place)
+				FROM unnest($1::uuid[]) WITH ORDINALITY AS keys (given, place)`), keys).Scan(&ids)
+		}
+		// After a start nearly all exist, and need no spelling.
+		if err := find(); err != nil || !slices.Contains(ids, 0) {
 			return err
 		}
-		return tx.QueryRow(ctx, in.sql(`SELECT array_agg((SELECT id FROM {s}.points WHERE key = given::uuid) ORDER BY place)
-			FROM unnest($1::text[]) WITH ORDINALITY AS keys (given, place)`), keys).Scan(&ids)
+		var rows []pointRow
+		tags := map[*source]map[string]string{}
+		for i, p := range points {
+			if s := p.source; ids[i] == 0 {
+				if tags[s] == nil {
+					tags[s] = s.tags()
+				}
+				rows = append(rows, pointRow{hex.EncodeToString(keys[i][:]), hex.EncodeToString(subjects[i][:]), s.tenant, s.gateway, s.device, s.measurement, tags[s], spell(p.field)})
+			}
+		}
+		const columns = "key, subject, tenant, gateway, device, measurement, tags, point"
+		if _, err := tx.Exec(ctx, in.sql(`INSERT INTO {s}.points (`+columns+`) SELECT `+columns+` FROM json_populate_recordset(NULL::{s}.points, $1)
+			ORDER BY key ON CONFLICT DO NOTHING`), rows); err != nil {
+			return err
+		}
+		return find()
 	})
 	for i, p := range points {
 		if err != nil {
 			delete(p.source.ids, p.field)
 		} else {
-			p.source.ids[p.field] = ids[i]
+			p.source.ids[p.field] = pointID{ids[i], subjects[i]}
 		}
 	}
-	for s := range tags {
+	for s := range unmarked {
 		if len(s.ids) > mostFields {
 			s = newSource(s.series)
 		}

@@ -64,7 +64,7 @@ func newEvent(s *source, batch *record.Batch, i int, altered *int) event {
 			e.State = "online"
 		}
 		delete(e.Detail, "online")
-		e.Subject = digest(e.Gateway, e.Device)
+		e.Subject = textDigest(e.Gateway, e.Device)
 		// Anything but a number would break the lists.
 		if _, number := e.Detail["timeout_seconds"].(float64); !number && (e.Kind == gatewayEvent || e.Detail["timeout_seconds"] != nil) {
 			e.Detail["timeout_seconds"] = 0
@@ -79,11 +79,11 @@ func newEvent(s *source, batch *record.Batch, i int, altered *int) event {
 		e.Name, e.State = spell(a.Name), spell(a.State)
 		e.Detail["severity"], e.Detail["origin"], e.Detail["summary"] = spell(a.Severity), spell(a.Origin), string(spellText([]byte(a.Summary()), altered))
 		if a.State == record.Raised || a.State == record.Cleared {
-			e.Subject = digest(e.Gateway, a.Origin, a.Name, a.Host, string(a.Subject), a.Field)
+			e.Subject = textDigest(e.Gateway, a.Origin, a.Name, a.Host, string(a.Subject), a.Field)
 		}
 	}
 	if e.Kind != gatewayEvent {
-		e.Key = digest(string(s.series), e.Name, e.State, strconv.FormatInt(r.Time, 10), fmt.Sprint(e.Detail))
+		e.Key = textDigest(string(s.series), e.Name, e.State, strconv.FormatInt(r.Time, 10), fmt.Sprint(e.Detail))
 	}
 	return e
 }

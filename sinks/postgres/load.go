@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -14,7 +13,7 @@ import (
 // A load is one batch's rows for one layout, in the order of day and key.
 type load struct {
 	layout *layout
-	// newest has those of all that no other row of their day outranks.
+	// newest has those of all that no other row of their day outranks, with the columns of latest.
 	all, newest copyData
 	count       int64
 	days        []int32
@@ -39,31 +38,34 @@ func (l *load) store(ctx context.Context, tx pgx.Tx, careful bool) (known int64,
 	if l.count == 0 {
 		return 0, nil
 	}
-	to, columns := l.layout, names(l.layout.columns)
-	stage := to.stage()
-	copyTo := func(table string, rows copyData) error {
+	to, stage, columns := l.layout, l.layout.stage(), names(l.layout.columns)
+	copyTo := func(table, columns string, rows copyData) error {
 		_, err := tx.Conn().PgConn().CopyFrom(ctx, bytes.NewReader(rows), fmt.Sprintf("COPY %s (%s) FROM STDIN (FORMAT binary)", table, columns))
 		return err
 	}
-	if _, err := tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE IF NOT EXISTS %s (%s) ON COMMIT DELETE ROWS", stage, declare(to.columns))); err != nil {
+	staged := to.latestColumns()
+	for i := range staged {
+		staged[i].constraint = ""
+	}
+	if _, err := tx.Exec(ctx, fmt.Sprintf("CREATE TEMPORARY TABLE IF NOT EXISTS %s (%s) ON COMMIT DELETE ROWS", stage, declare(staged))); err != nil {
 		return 0, err
 	}
 	if !careful {
-		if err := copyTo(to.history.String(), l.all); err != nil {
+		if err := copyTo(to.history.String(), columns, l.all); err != nil {
 			return 0, err
 		}
-		if err := copyTo(stage, l.newest); err != nil {
+		if err := copyTo(stage, names(staged), l.newest); err != nil {
 			return 0, err
 		}
 		_, err := tx.Exec(ctx, to.offer(stage))
 		return 0, err
 	}
-	if err := copyTo(stage, l.all); err != nil {
+	if err := copyTo(stage, columns, l.all); err != nil {
 		return 0, err
 	}
 	var added int64
 	err = tx.QueryRow(ctx, fmt.Sprintf(`WITH added AS (INSERT INTO %s (%[2]s) SELECT %[2]s FROM %s ON CONFLICT (%s) DO NOTHING RETURNING %[2]s), offered AS (%[5]s)
-		SELECT count(*) FROM added`, to.history, columns, stage, to.identity, to.offer("added"))).Scan(&added)
+		SELECT count(*) FROM added`, to.history, columns, stage, to.identity, to.offer("(SELECT *"+to.derived+" FROM added) fresh"))).Scan(&added)
 	return l.count - added, err
 }
 
@@ -79,9 +81,8 @@ func (l *layout) offer(source string) string {
 		}
 		return strings.Join(parts, ", ")
 	}
-	columns := names(l.columns)
-	return fmt.Sprintf(`INSERT INTO %s AS stored (%s) SELECT DISTINCT ON (%[3]s) %[4]s%[5]s FROM %[6]s ORDER BY %[3]s, %[7]s
-		ON CONFLICT (%[3]s) DO UPDATE SET %[8]s WHERE (%[9]s) > (%[10]s)`,
-		l.latest, names(slices.Concat(l.columns, l.latestOnly)), l.subject, columns, l.derived, source, each("%s DESC", l.rank),
-		each("%s = excluded.%[1]s", columns), each("excluded.%s", l.rank), each("stored.%s", l.rank))
+	return fmt.Sprintf(`INSERT INTO %s AS stored (%s) SELECT DISTINCT ON (%[3]s) %[2]s FROM %[4]s ORDER BY %[3]s, %[5]s
+		ON CONFLICT (%[3]s) DO UPDATE SET %[6]s WHERE (%[7]s) > (%[8]s)`,
+		l.latest, names(l.latestColumns()), l.subject, source, each("%s DESC", l.rank),
+		each("%s = excluded.%[1]s", names(l.columns)), each("excluded.%s", l.rank), each("stored.%s", l.rank))
 }

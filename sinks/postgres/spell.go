@@ -3,8 +3,8 @@ package postgres
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 	"strings"
 	"unicode/utf8"
 
@@ -35,8 +35,20 @@ func spellText(text []byte, altered *int) []byte {
 	return []byte(strings.ReplaceAll(respell.Text(string(text)), "\x00", "%x00"))
 }
 
-// digest stands for its parts in an index, which cannot take long texts. It reads as a uuid.
-func digest(parts ...any) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return hex.EncodeToString(sum[:16])
+// A digest stands for texts in an index, which cannot take long ones. PostgreSQL has it as a uuid.
+type digest = [16]byte
+
+func digestOf(parts ...string) digest {
+	joined := make([]byte, 0, 256)
+	for _, part := range parts {
+		joined = append(binary.AppendUvarint(joined, uint64(len(part))), part...)
+	}
+	sum := sha256.Sum256(joined)
+	return digest(sum[:])
+}
+
+// textDigest is digestOf for a row that travels as JSON.
+func textDigest(parts ...string) string {
+	sum := digestOf(parts...)
+	return hex.EncodeToString(sum[:])
 }
