@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -33,55 +34,107 @@ import (
 
 // The fleet: each device reports its fields every ten seconds.
 const (
-	fleetGateways, fleetDevices, fleetFields = 20, 20, 12
-	fleetPoints                              = fleetGateways * fleetDevices * fleetFields
-	idleCount                                = 300
+	fleetGateways, fleetFields = 20, 12
+	fleetPeriod                = 10 * time.Second
+	idleCount                  = 300
 	// copyConnections is as many as the sink uses, and copyRows as many as its batch has.
 	copyConnections, copyRows = 2, 100_000
 )
 
-// A traffic says how gateways pack their readings.
+// A traffic says how many devices there are, and how gateways pack their readings.
 type traffic struct {
 	name string
 	// perMessage counts the records of a message, and readings those of each device.
-	perMessage, readings int
+	devices, perMessage, readings int
 }
 
-// fleetCosts lets one central agent store what waits in RabbitMQ, and then a bare COPY store as much in the same tables.
+func (t traffic) points() int { return t.devices * fleetFields }
+
+// Of 400 devices, a batch has each point many times. Of 10,000 it has none twice, so every value also moves latest.
+var (
+	lingerLong  = traffic{"10,000 devices, 20 records a message", 10_000, 20, 20}
+	lingerShort = traffic{"10,000 devices, 2 records a message", 10_000, 2, 10}
+	traffics    = []traffic{
+		{"400 devices, 1,000 records a message", 400, 1000, 1000}, {"400 devices, 20 records a message", 400, 20, 1000},
+		{"400 devices, 1 record a message", 400, 1, 100}, lingerLong, lingerShort,
+	}
+)
+
+// fleetCosts lets one central agent store what waits in RabbitMQ, and then a bare COPY store as much in the same table.
 // The agent's time runs from the start of its process.
 func fleetCosts(b *bench) {
-	rates := newTable("One central agent and a bare COPY, in values a second", "Traffic", "Agent", "COPY", "Agent / COPY, %")
-	costs := newTable("What a value costs the centre", "Traffic", "Agent, µs", "RabbitMQ, µs", "PostgreSQL, µs", "PostgreSQL for COPY, µs", "Bytes on the wire", "Bytes in PostgreSQL", "Agent's peak, MiB")
-	idle := newTable("What a gateway costs RabbitMQ", "Gateways", "KiB for each")
+	rates := newTable("One central agent and a bare COPY, in values a second", "Traffic", "Values", "Agent", "`COPY`", "Share, %")
+	costs := newTable("What a value costs the centre", "Traffic", "Agent, µs", "RabbitMQ, µs", "PostgreSQL, µs", "PostgreSQL for `COPY`, µs",
+		"Bytes on the wire", "Bytes in history", "Agent's peak, MiB")
+	idle := newTable("What a gateway's connections and its queue of commands cost RabbitMQ", "Gateways", "KiB for each")
+	var idleKiB float64
+	measured := map[traffic]centreCost{}
 	b.within("fleet", func(s *scope) {
 		broker, db := servers.StartRabbitMQ(s), servers.StartPostgres(s)
-		s.try("fleet: idle gateways", func(s *scope) { idle.add(idleCount, s.idleGateways(broker)) })
-		for i, t := range []traffic{{"backlog, 1,000 records a message", 1000, 1000}, {"live, 20 records a message", 20, 600}, {"live, 1 record a message", 1, 40}} {
+		s.try("fleet: idle gateways", func(s *scope) {
+			idleKiB = s.idleGateways(broker)
+			idle.add(idleCount, idleKiB)
+		})
+		for i, t := range traffics {
 			var agent, bare, share samples
-			var last centreCost
 			for round := range b.rounds {
 				s.try("fleet: "+t.name, func(s *scope) {
-					last = s.centre(broker, db, fmt.Sprintf("bench%d_%d", i, round), t)
-					agent, bare, share = append(agent, last.rate), append(bare, last.bareRate), append(share, 100*last.rate/last.bareRate)
+					c := s.centre(broker, db, fmt.Sprintf("bench%d_%d", i, round), t)
+					measured[t], agent, bare, share = c, append(agent, c.rate), append(bare, c.bareRate), append(share, 100*c.rate/c.bareRate)
 				})
 			}
-			if len(share) == 0 {
-				continue
-			}
-			rates.add(t.name, agent, bare, share)
-			costs.add(t.name, last.agent, last.broker, last.db, last.bareDB, last.wire, last.stored, last.peak)
-			if t.perMessage > 1 {
-				b.atLeast("central agent, % of a bare COPY: "+t.name, share.median(), 70)
+			if c, ran := measured[t]; ran {
+				rates.add(t.name, float64(b.scaled(t.readings)*t.points()), agent, bare, share)
+				costs.add(t.name, c.agent, c.broker, c.db, c.bareDB, c.wire, c.stored, c.peak)
+				// Of the others, most of the work is the broker's or goes into latest, and COPY does neither.
+				if t.perMessage > 1 && t.points() < copyRows {
+					b.atLeast("central agent, % of a bare COPY: "+t.name, share.median(), 70)
+				}
 			}
 		}
 	})
 	rates.print()
 	costs.print()
 	idle.print()
+	if long, short := measured[lingerLong], measured[lingerShort]; long.rate > 0 && short.rate > 0 {
+		sizeFleets(long, short, idleKiB).print()
+	}
 }
 
 // A centreCost is by value. Processor times are in microseconds.
 type centreCost struct{ rate, bareRate, agent, broker, db, bareDB, wire, stored, peak float64 }
+
+// sizeFleets works from the costs under a linger of ten seconds and of one, for gateways of 20 devices.
+func sizeFleets(long, short centreCost, idleKiB float64) *table {
+	const values, reports = 20 * fleetFields / 10.0, 1 / 15.0 // Of one gateway, in a second.
+	t := newTable("Fleets, with a linger of 10s to one of 1s", "Gateways", "100", "1,000", "10,000")
+	row := func(name string, each ...float64) {
+		cells := []any{name}
+		for _, gateways := range []float64{100, 1000, 10_000} {
+			var figures []string
+			for _, cost := range each {
+				rounded, _ := strconv.ParseFloat(strconv.FormatFloat(cost*gateways, 'g', 2, 64), 64)
+				figures = append(figures, figure(rounded))
+			}
+			cells = append(cells, strings.Join(slices.Compact(figures), " to "))
+		}
+		t.add(cells...)
+	}
+	// A report is taken to cost as much as a small message.
+	cores := func(name string, long, short float64) {
+		report := reports * short * float64(lingerShort.perMessage*fleetFields)
+		row(name, (values*long+report)/1e6, (values*short+report)/1e6)
+	}
+	row("Values a second", values)
+	row("Messages a second, with reports", 0.1+reports, 1+reports)
+	cores("Central agents, cores in all", long.agent, short.agent)
+	cores("RabbitMQ, cores", long.broker, short.broker)
+	row("RabbitMQ, MiB for connections", idleKiB/1024)
+	row("PostgreSQL, cores", values*max(long.db, short.db)/1e6)
+	row("History, GB a day", values*86400*long.stored/1e9)
+	row("An hour's backlog, MB on the wire", values*3600*long.wire/1e6, values*3600*short.wire/1e6)
+	return t
+}
 
 func (s *scope) centre(broker *servers.RabbitMQ, db *servers.Postgres, name string, t traffic) (c centreCost) {
 	keys := rabbit.Options{URL: option.Secret(broker.URL), Prefix: name}
@@ -107,45 +160,75 @@ func (s *scope) centre(broker *servers.RabbitMQ, db *servers.Postgres, name stri
 		broker.URL, name, db.URL), 0o600))
 
 	// The first reading of each device registers its points, which is not measured.
-	start, readings := time.Now().UTC().Truncate(24*time.Hour), s.scaled(t.readings)
-	values := int64(readings * fleetPoints)
+	start, points := time.Now().UTC().Truncate(24*time.Hour), int64(t.points())
+	t.readings = s.scaled(t.readings)
+	values := int64(t.readings) * points
 	stored := func() int64 { return number("SELECT count(*) FROM history") }
-	s.publish(keys, start, traffic{perMessage: fleetDevices, readings: 1})
+	s.publish(keys, start, traffic{devices: t.devices, perMessage: t.devices, readings: 1})
 	p := s.spawn(s.agent, "run", "-c", config)
-	p.await("the points were known", 100*time.Millisecond, fleetPoints, stored)
+	p.await("the points were known", 200*time.Millisecond, points, stored)
 	p.end(os.Interrupt)
-	start = start.Add(10 * time.Second)
+	start = start.Add(fleetPeriod)
 
 	brokerCPU := treeCPU(broker.PID())
-	t.readings = readings
 	c.wire = float64(s.publish(keys, start, t)) / float64(values)
-	run("CHECKPOINT")
-	dbCPU, began := treeCPU(db.PID()), time.Now()
+	brokerTook := treeCPU(broker.PID()) - brokerCPU
+	each := func(d time.Duration) float64 { return float64(d.Microseconds()) / float64(values) }
+
+	// Every run starts from the same rows, and leaves autovacuum and the checkpointer nothing from before.
+	run("CREATE TABLE first AS SELECT * FROM history ORDER BY point_id")
+	reset := func() {
+		run("TRUNCATE history; INSERT INTO history TABLE first")
+		run("VACUUM ANALYZE")
+		run("CHECKPOINT")
+	}
+	chunks := copyChunks(start, t)
+	bareCopy := func() {
+		reset()
+		took, dbTook := s.copyAll(db, name, chunks)
+		if stored() != values+points {
+			s.Fatalf("COPY stored %d of %d values", stored()-points, values)
+		}
+		if rate := float64(values) / took.Seconds(); rate > c.bareRate {
+			c.bareRate, c.bareDB = rate, each(dbTook)
+		}
+	}
+	// Whoever goes first pays for new memory and log files. So COPY runs before and after, and its better run counts.
+	bareCopy()
+	reset()
+	brokerCPU, dbCPU, began := treeCPU(broker.PID()), treeCPU(db.PID()), time.Now()
 	p = s.spawn(s.agent, "run", "-c", config)
-	// Counting history would take the processor from the agent, so that waits until latest is complete.
-	end := start.Add(time.Duration(readings-1) * 10 * time.Second).Format(time.RFC3339)
-	p.await("latest was complete", 100*time.Millisecond, fleetPoints, func() int64 { return number("SELECT count(*) FROM latest WHERE time = '" + end + "'") })
+	p.profile()
+	// Counting would take the processor from the agent, so that waits until a sample of the points has its last values.
+	end := start.Add(time.Duration(t.readings-1) * fleetPeriod).Format(time.RFC3339)
+	const sample = 200
+	p.awaitTrue("the last values had come", 50*time.Millisecond, func() bool {
+		return number(fmt.Sprintf("SELECT count(*) FROM history WHERE time = '%s' AND point_id = ANY (ARRAY(SELECT generate_series(1, %d, %d)))", end, points, points/sample)) == sample
+	})
 	var took, dbTook time.Duration
-	p.await("all was stored", 50*time.Millisecond, values+fleetPoints, func() int64 {
+	p.await("all was stored", 50*time.Millisecond, values+points, func() int64 {
 		took, dbTook = time.Since(began), treeCPU(db.PID())-dbCPU
 		return stored()
 	})
-	each := func(d time.Duration) float64 { return float64(d.Microseconds()) / float64(values) }
-	c.rate, c.agent, c.broker, c.db, c.peak = float64(values)/took.Seconds(), each(p.cpu()), each(treeCPU(broker.PID())-brokerCPU), each(dbTook), p.peak()
+	c.rate, c.agent, c.broker, c.db, c.peak = float64(values)/took.Seconds(), each(p.cpu()), each(brokerTook+treeCPU(broker.PID())-brokerCPU), each(dbTook), p.peak()
 	p.end(os.Interrupt)
-	c.stored = float64(number("SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_partition_tree('history')")) / float64(values+fleetPoints)
+	c.stored = float64(number("SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_partition_tree('history')")) / float64(values+points)
+	bareCopy()
+	run("DROP SCHEMA " + name + " CASCADE")
+	return c
+}
 
-	run("TRUNCATE history")
-	chunks, conns := copyChunks(start, readings), [copyConnections]*pgx.Conn{}
-	for i := range conns {
-		conns[i] = s.connectSQL(db, name)
-	}
-	run("CHECKPOINT")
+// copyAll returns how long the chunks took to store, and how much processor time of the server.
+func (s *scope) copyAll(db *servers.Postgres, schema string, chunks [][]byte) (took, dbTook time.Duration) {
 	var (
-		copying sync.WaitGroup
+		conns   [copyConnections]*pgx.Conn
 		faults  [copyConnections]error
+		copying sync.WaitGroup
 	)
-	dbCPU, began = treeCPU(db.PID()), time.Now()
+	for i := range conns {
+		conns[i] = s.connectSQL(db, schema)
+	}
+	dbCPU, began := treeCPU(db.PID()), time.Now()
 	for i, conn := range conns {
 		copying.Go(func() {
 			for j := i; j < len(chunks) && faults[i] == nil; j += len(conns) {
@@ -154,12 +237,8 @@ func (s *scope) centre(broker *servers.RabbitMQ, db *servers.Postgres, name stri
 		})
 	}
 	copying.Wait()
-	c.bareRate, c.bareDB = float64(values)/time.Since(began).Seconds(), each(treeCPU(db.PID())-dbCPU)
-	if s.must(errors.Join(faults[:]...)); stored() != values {
-		s.Fatalf("COPY stored %d of %d values", stored(), values)
-	}
-	run("DROP SCHEMA " + name + " CASCADE")
-	return c
+	s.must(errors.Join(faults[:]...))
+	return time.Since(began), treeCPU(db.PID()) - dbCPU
 }
 
 func (s *scope) connectSQL(db *servers.Postgres, schema string) *pgx.Conn {
@@ -199,9 +278,10 @@ func (s *scope) publish(keys rabbit.Options, start time.Time, t traffic) uint64 
 		to, random := s.connectSink(uplinkOptions(keys, g), link), rand.New(rand.NewPCG(s.seed, uint64(g)))
 		sending.Go(func() {
 			var batch record.Batch
-			for i, count := 0, t.readings*fleetDevices; i < count && faults[g] == nil; i++ {
-				series := record.NewSeries("meter", []record.Tag{{Key: "device", Value: fmt.Sprintf("meter-%d-%d", g, i%fleetDevices)}})
-				values := batch.Append(record.Record{Series: series, Shape: shape, Time: start.Add(time.Duration(i/fleetDevices) * 10 * time.Second).UnixNano()})
+			devices := t.devices / fleetGateways
+			for i, count := 0, t.readings*devices; i < count && faults[g] == nil; i++ {
+				series := record.NewSeries("meter", []record.Tag{{Key: "device", Value: fmt.Sprintf("meter-%d-%d", g, i%devices)}})
+				values := batch.Append(record.Record{Series: series, Shape: shape, Time: start.Add(time.Duration(i/devices) * fleetPeriod).UnixNano()})
 				for j := range values {
 					values[j], _ = record.DecimalValue(int64(200*j+random.IntN(100)), 1)
 				}
@@ -217,15 +297,20 @@ func (s *scope) publish(keys rabbit.Options, start time.Time, t traffic) uint64 
 	return link.Bytes()
 }
 
-// copyChunks spells as many values in COPY's binary format, in the order of their times.
-func copyChunks(start time.Time, readings int) (chunks [][]byte) {
+// copyChunks spells as many values in COPY's binary format, a chunk for each stretch of time. Like the sink it sorts
+// a chunk by point, which suits the index best.
+func copyChunks(start time.Time, t traffic) (chunks [][]byte) {
 	const header, postgresEpoch = "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00", 946684800e6
-	be := binary.BigEndian
-	for first, count := 0, readings*fleetPoints; first < count; first += copyRows {
-		chunk := []byte(header)
-		for i := first; i < min(first+copyRows, count); i++ {
+	be, points := binary.BigEndian, t.points()
+	for first, count := 0, t.readings*points; first < count; first += copyRows {
+		chunk, order := []byte(header), make([]int, min(copyRows, count-first))
+		for i := range order {
+			order[i] = first + i
+		}
+		slices.SortStableFunc(order, func(a, b int) int { return a%points - b%points })
+		for _, i := range order {
 			chunk = be.AppendUint16(chunk, 6)
-			for _, bits := range []uint64{uint64(i%fleetPoints + 1), uint64(start.UnixMicro() - postgresEpoch + int64(i/fleetPoints)*10e6), 0, math.Float64bits(float64(i%1000) / 10)} {
+			for _, bits := range []uint64{uint64(i%points + 1), uint64(start.UnixMicro() - postgresEpoch + int64(i/points)*fleetPeriod.Microseconds()), 0, math.Float64bits(float64(i%1000) / 10)} {
 				chunk = be.AppendUint64(be.AppendUint32(chunk, 8), bits)
 			}
 			for range 2 {
