@@ -53,7 +53,7 @@ func (u *uplink) publishDC3(batch *record.Batch, result *sink.Result) error {
 			if !utf8.ValidString(text) {
 				result.Altered++
 			}
-			v.MessageID, v.RawValue, v.CalValue, v.NumValue = messageID(u.Gateway(), r, field), &text, &text, number
+			v.MessageID, v.RawValue, v.CalValue, v.NumValue = messageID(u.Gateway(), r, field, text), &text, &text, number
 			body.Reset()
 			if err := encoder.Encode(&v); err != nil || body.Len() > maxMessage {
 				return errTooLarge
@@ -100,9 +100,9 @@ func spell(batch *record.Batch, v record.Value) (text string, number *float64) {
 }
 
 // messageID is a UUID of version 8, made only of what the intake has fixed. So every resend has the same,
-// also that of a replayed dead letter.
-func messageID(g fleet.Gateway, r *record.Record, field string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %d %d %s%s", g.Tenant, g.Name, r.Time, len(field), field, string(r.Series)))
+// also that of a replayed dead letter, and a second value for the same time has another.
+func messageID(g fleet.Gateway, r *record.Record, field, value string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %d %q %q %s", g.Tenant, g.Name, r.Time, field, value, string(r.Series)))
 	sum[6], sum[8] = sum[6]&0x0f|0x80, sum[8]&0x3f|0x80
 	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
 }

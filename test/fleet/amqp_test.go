@@ -138,6 +138,11 @@ func TestPointValuesKeepTheirIDsWhenResent(t *testing.T) {
 			t.Errorf("the id %s came %d times in two writes", id, n)
 		}
 	}
+	write(t, s, recordtest.Batch(reading("", "", "pump", at, map[string]any{"a": 24.5})))
+	var other dc3.Value
+	if must(t, json.Unmarshal(p.take(t)[0].Body, &other)); ids[other.MessageID] > 0 {
+		t.Error("another value for the same time would pass for a replay")
+	}
 }
 
 func TestBlocksTakeATenthOfTheBytes(t *testing.T) {
