@@ -8,6 +8,28 @@ import (
 	"github.com/edgespool/edgespool/test/servers"
 )
 
+func TestAGatewayReportsWhileAnOldConnectionHoldsItsCommands(t *testing.T) {
+	t.Parallel()
+	p, addr := newPlant(t), servers.FreeAddr(t)
+	// The gateway is behind the second input.
+	centre := p.start("", fmt.Sprintf("inputs: {a: {%selsewhere.}, b: {%[1]s}}\nsinks: {db: {type: postgres, url: %q, schema: %s}}", p.brokerKeys(), p.url, p.schema))
+	centre.WaitInputsUp(t)
+	old, queue := openChannel(t, p.broker), p.name("edgespool.q.command.default.north")
+	_, err := old.QueueDeclare(queue, true, false, false, false, nil)
+	must(t, err)
+	_, err = old.Consume(queue, "", false, true, false, false, nil)
+	must(t, err)
+	p.start("", fmt.Sprintf(`inputs: {local: {type: broker, listen: %q}}
+routes: [{topic: "tele/#", format: tasmota}]
+sinks: {centre: {%s, gateway: north}}
+commands: {timeout: 1m, devices: {plug: {protocol: tasmota, points: {power: {name: Power}}}}}`, addr, p.brokerKeys()))
+	devices.Connect(t, "tcp://"+addr).PlayPlug("plug")
+	p.await("SELECT gateway FROM gateways", "north")
+	centre.Run(t, "assign", "plug", "north")
+	must(t, old.Close())
+	centre.send(0, "SUCCESS OFF", "read", "plug", "power")
+}
+
 func TestACommandRunsOnceAndOnlyAtItsOwner(t *testing.T) {
 	t.Parallel()
 	p, mosquitto := newPlant(t), servers.StartMosquitto(t, servers.MosquittoOptions{})
