@@ -64,6 +64,36 @@ func TestAnInvalidMessageCostsOnlyItself(t *testing.T) {
 	must(t, err)
 }
 
+func TestARoutedMessageThatIsDeliveredAgainIsARepeat(t *testing.T) {
+	t.Parallel()
+	p := newPlant(t)
+	ch, queue := openChannel(t, p.broker), p.name("other")
+	_, err := ch.QueueDeclare(queue, true, false, false, false, nil)
+	must(t, err)
+	publish := func() {
+		must(t, ch.PublishWithContext(t.Context(), "", queue, true, false, amqp.Publishing{MessageId: "one", Body: []byte(`{"v": 5}`)}))
+	}
+	publish()
+	publish()
+	centre := p.centre("queues: "+queue, "", `routes: [{topic: "#", format: json}]`)
+	p.await("SELECT count(*) FROM history", "2")
+	centre.Stop(t)
+	// This is what the broker does when an acknowledgement is lost.
+	publish()
+	eventually(t, "the message", "true", func() string {
+		d, ok, err := ch.Get(queue, false)
+		if must(t, err); ok {
+			must(t, d.Reject(true))
+		}
+		return fmt.Sprint(ok)
+	})
+	centre.Start(t)
+	eventually(t, "decoded, and any repeats", "2 true", func() string {
+		m := centre.Status(t).Messages
+		return fmt.Sprint(m.Decoded, m.Repeats > 0)
+	})
+}
+
 func TestTheCentreKnowsItsGatewaysDevicesAndAlarms(t *testing.T) {
 	t.Parallel()
 	p := newPlant(t)

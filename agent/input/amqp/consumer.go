@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/edgespool/edgespool/agent/fleet/rabbit"
 	"github.com/edgespool/edgespool/agent/input"
 )
+
+// redeliveryLife is how long a routed message is known by its id.
+const redeliveryLife = 7 * 24 * time.Hour
 
 // A consumer takes one queue on a channel of its own, so that one acknowledgement can cover many messages.
 type consumer struct {
@@ -63,7 +67,12 @@ func (c *consumer) take(ctx context.Context, intake input.Intake, stream input.S
 				return fmt.Errorf("the broker has stopped delivering from %s", c.queue)
 			}
 			m := input.Message{Topic: strings.ReplaceAll(d.RoutingKey, ".", "/"), Payload: d.Body, WantsAck: true}
-			if c.decode != nil && len(d.Body) <= input.MaxPayload {
+			if c.decode == nil {
+				// Only what the broker delivers again is a repeat, since a sender may give all its messages one id.
+				if m.Key, m.KeyLife = d.MessageId, -1; d.Redelivered {
+					m.KeyLife = redeliveryLife
+				}
+			} else if len(d.Body) <= input.MaxPayload {
 				decoded.Records.Reset()
 				m.Decoded, decoded.Fault = &decoded, c.decode(&d, &decoded.Records)
 			}
