@@ -92,8 +92,11 @@ func TestTheCentreKeepsWhatADC3DriverReports(t *testing.T) {
 	state := func(device int, status, timeout string) {
 		publish("dc3.r.state.device", fmt.Sprintf(`"driverId":10,"deviceId":%d,"status":%q,"timeout":1,"timeoutUnit":%q,"createTime":"2026-08-20T16:00:00"`, device, status, timeout))
 	}
-	for _, status := range []string{"online", "online", "fault", "online", "online"} {
+	p.await("SELECT count(*) FROM states", "0")
+	for _, status := range []string{"online", "online", "fault", "online"} {
+		before := p.sql("SELECT coalesce(max(nanos), 0) FROM states")
 		state(20, status, "HOURS")
+		p.await("SELECT max(nanos) > "+before+" FROM states", "t")
 	}
 	state(21, "online", "MILLISECONDS")
 	state(22, "maintain", "HOURS")
