@@ -16,7 +16,7 @@ type doubt uint8
 
 const (
 	trusted doubt = iota
-	// suspect has a harmless explanation too, such as a plain gap. So the node's data is held for the answer
+	// suspect has a harmless explanation too. So the node's data is held for the answer
 	// to the request for a rebirth, and if none comes, the old birth applies again.
 	suspect
 	void
@@ -30,7 +30,18 @@ const (
 	excusedFor = int64(5 * time.Minute)
 	// stragglerMillis is how far a message that was overtaken or repeated may be behind the newest.
 	stragglerMillis = 60_000
+	// roundTrip is how long the data after a plain break waits for the birth. Such data is nearly always
+	// sound, and its alarms wait with it.
+	roundTrip = int64(5 * time.Second)
 )
+
+// patience is how long a suspicion lasts without an answer.
+func (s *session) patience() int64 {
+	if s.precaution {
+		return roundTrip
+	}
+	return answerWithin
+}
 
 // doubts reports whether a table is from before the sign of a missed birth.
 func (n *node) doubts(t *table) bool { return n.doubt != trusted && t.since < n.since }
@@ -44,7 +55,7 @@ func (n *node) names(t *table, m *format.Message, now int64) bool {
 	case n.doubt == void:
 		return false
 	case m.Replay:
-		return m.Received <= n.since || m.Received-n.since >= answerWithin
+		return m.Received <= n.since || m.Received-n.since >= n.patience()
 	}
 	return !n.awaits(t, now)
 }
@@ -52,7 +63,7 @@ func (n *node) names(t *table, m *format.Message, now int64) bool {
 // awaits reports whether a birth may yet settle the suspicion on a table, present or former. now is a receive time.
 func (n *node) awaits(t *table, now int64) bool {
 	suspected := t.doubt == suspect || n.doubt == suspect && n.doubts(t)
-	return suspected && now-n.since < answerWithin && time.Since(n.suspected) < time.Duration(answerWithin)
+	return suspected && now-n.since < n.patience() && time.Since(n.suspected) < time.Duration(n.patience())
 }
 
 // holds reports whether the messages of a sender must wait for a birth.
@@ -74,8 +85,8 @@ func (ns *nodes) newest(a *address) int64 {
 }
 
 // distrust puts all of a node's present tables in doubt, for the messages after since.
-func (ns *nodes) distrust(n *node, level doubt, since int64) {
-	next := session{since: max(since, n.since), bdSeq: n.bdSeq, born: n.born, doubt: max(level, n.doubt)}
+func (ns *nodes) distrust(n *node, level doubt, since int64, precaution bool) {
+	next := session{since: max(since, n.since), bdSeq: n.bdSeq, born: n.born, doubt: max(level, n.doubt), precaution: precaution}
 	if n.dead {
 		next.bdSeq, next.born = optional{}, false
 	}
@@ -94,39 +105,38 @@ func (ns *nodes) distrustAfterDamage(found time.Time) {
 		return
 	}
 	for _, n := range ns.byName {
-		ns.distrust(n, void, found.UnixNano())
+		ns.distrust(n, void, found.UnixNano(), false)
 	}
 	ns.store.Store(damageKey, mark)
 }
 
-// weigh looks in a message that has been read and counted for signs that a birth was missed. broken says that
-// messages before it may have been lost, and that the node can be asked.
-func (d *decoder) weigh(n *node, l *link, p payload, now int64, broken bool) (found bool) {
-	level, falls := trusted, p.hasSeq && l.fallsAt(p)
-	l.fell = l.fell || falls
+// weigh looks in a message that has been read and counted for signs that a birth was missed.
+func (d *decoder) weigh(n *node, l *link, p payload, now int64) (found bool) {
+	level := trusted
 	switch {
 	case n.dead:
 		level = void
-	case l.adrift == 0 || !p.hasSeq && !broken:
+	case l.adrift == 0 || !p.hasSeq:
 		// No message has been missed since the birth, or nothing tells.
 	case d.reader.doubt == void:
 		level = void
-	case !d.rebirth || n.doubt != trusted:
+	case !d.rebirth || n.doubt != trusted && !n.precaution:
 		// Nothing would settle a suspicion, or there is one already.
 	case d.reader.doubt == suspect:
 		level = suspect
-	case l.excused != 0 && now-l.excused < excusedFor:
-		if falls {
-			l.excused = now
-		}
-	case falls || broken:
+	case !l.fallsAt(p):
+	case l.isExcused(now):
+		l.excused = now
+	default:
 		level = suspect
 	}
 	if level != trusted {
-		d.nodes.distrust(n, level, l.adrift-1)
+		d.nodes.distrust(n, level, l.adrift-1, false)
 	}
 	return level != trusted
 }
+
+func (l *link) isExcused(now int64) bool { return l.excused != 0 && now-l.excused < excusedFor }
 
 // fallsAt reports whether seq has gone back as it does after a birth.
 func (l *link) fallsAt(p payload) bool {

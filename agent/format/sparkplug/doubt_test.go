@@ -146,12 +146,12 @@ func TestTheDeathOfAnotherSessionVouchesForNothing(t *testing.T) {
 	}
 }
 
-func TestTheDataOfANodeThatFallsSilentIsHeldForAMinute(t *testing.T) {
+func TestTheDataOfANodeThatFallsSilentIsHeldForFiveSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := settled(t)
 		letter := s.send("DDATA/n/d", message(150, aliased(1, 5)))
 		s.restart()
-		time.Sleep(time.Minute - time.Second)
+		time.Sleep(4 * time.Second)
 		s.expectError(s.retry(letter), format.ErrHeld.Error())
 		time.Sleep(time.Second)
 		s.expect(s.retry(letter), map[string]any{"old": int64(5)})
@@ -180,4 +180,33 @@ func TestASuspicionThatIsNotBorneOutEnds(t *testing.T) {
 		erratic.expect(data(erratic, 90), want)
 		erratic.expect(data(erratic, 10), want)
 	}
+}
+
+func TestAGapHoldsDataOnlyWhileAnAnswerIsOnItsWay(t *testing.T) {
+	want := map[string]any{"old": int64(5)}
+	data := func(s *site, seq uint64) decoded { return s.send("DDATA/n/d", message(seq, aliased(1, 5))) }
+
+	lossy := settled(t)
+	lossy.expectError(data(lossy, 103), format.ErrHeld.Error())
+	lossy.send("NBIRTH/n", message(0, bdSeq(4)))
+	lossy.send("DBIRTH/n/d", message(1, declaring("old", 1)))
+	for seq := uint64(3); seq < 50; seq += 2 {
+		lossy.wait(time.Second)
+		lossy.expect(data(lossy, seq), want)
+	}
+
+	deaf := settled(t)
+	letter := data(deaf, 103)
+	deaf.wait(5 * time.Second)
+	deaf.expect(data(deaf, 104), want)
+	deaf.expect(deaf.retry(letter), want)
+	deaf.wait(time.Hour)
+	deaf.expect(data(deaf, 110), want)
+	deaf.expectError(data(deaf, 2), format.ErrHeld.Error()) // A real sign still counts, and for longer.
+	deaf.wait(50 * time.Second)
+	deaf.expectError(data(deaf, 3), format.ErrHeld.Error())
+
+	overHTTP := settled(t)
+	overHTTP.mute = true
+	overHTTP.expect(data(overHTTP, 103), want)
 }

@@ -28,8 +28,6 @@ type link struct {
 	// timestamp is the last payload's. excused is when seq last fell harmlessly.
 	timestamp uint64
 	excused   int64
-	// fell says that seq has gone back since the last birth.
-	fell bool
 	// doubtful says that a birth is wanted.
 	doubtful bool
 }
@@ -65,9 +63,14 @@ func (d *decoder) follow(m *format.Message, p payload, whole bool) (doubted bool
 		n = d.beginSession(n, l, m.Received, origin)
 	} else {
 		l.count(p, m.Received, origin)
-		jumps := l.counted && p.hasSeq && uint8(p.seq) != l.next && uint8(p.seq) != l.next-1
-		doubted = n != nil && d.weigh(n, l, p, m.Received, (jumps || !seen) && m.Origin != nil)
+		doubted = n != nil && d.weigh(n, l, p, m.Received)
 		l.doubtful = l.doubtful || doubted || d.reader.unknown > 0 || d.reader.guessed > 0 && d.reader.table == nil && a.verb == data
+		broken := !seen || l.counted && p.hasSeq && uint8(p.seq) != l.next && uint8(p.seq) != l.next-1
+		// A missed birth can look like any break. To wait pays only while the answer is on its way.
+		if d.ask(l, m.Received, origin) && broken && n != nil && n.doubt == trusted && !l.isExcused(m.Received) {
+			ns.distrust(n, suspect, l.adrift-1, true)
+			doubted = true
+		}
 	}
 	l.next, l.counted, l.timestamp = uint8(p.seq)+1, p.hasSeq, p.timestamp
 
@@ -83,11 +86,17 @@ func (d *decoder) follow(m *format.Message, p payload, whole bool) (doubted bool
 	default:
 		origin.Identify(a.name)
 	}
-	if l.doubtful && d.rebirth && !l.askedWithin(askEvery, m.Received) && origin.Publish(rebirthRequest(a, m.Received)) {
-		l.asked, l.doubtful = m.Received, false
-		origin.Count("rebirths_requested")
-	}
 	return doubted
+}
+
+// ask requests a rebirth if one is wanted and allowed, and reports whether it did.
+func (d *decoder) ask(l *link, now int64, origin format.Origin) bool {
+	if !l.doubtful || !d.rebirth || l.askedWithin(askEvery, now) || !origin.Publish(rebirthRequest(&d.address, now)) {
+		return false
+	}
+	l.asked, l.doubtful = now, false
+	origin.Count("rebirths_requested")
+	return true
 }
 
 func (l *link) count(p payload, now int64, origin format.Origin) {
@@ -119,7 +128,7 @@ func (d *decoder) beginSession(n *node, l *link, now int64, origin format.Origin
 	} else if (!alive || n.doubt != trusted) && answer && l.adrift != 0 {
 		next.since = l.adrift - 1
 	}
-	if continues && n.doubt == suspect && l.fell {
+	if continues && n.doubt == suspect && !n.precaution {
 		l.excused = now
 	}
 	if alive && next.bdSeq != n.bdSeq {
@@ -127,7 +136,7 @@ func (d *decoder) beginSession(n *node, l *link, now int64, origin format.Origin
 	}
 	d.nodes.withdraw(n, continues)
 	d.nodes.setSession(n, next)
-	l.adrift, l.doubtful, l.fell = 0, false, false
+	l.adrift, l.doubtful = 0, false
 	return n
 }
 
@@ -162,7 +171,7 @@ func (d *decoder) bury(n *node, l *link, origin format.Origin) {
 	switch bdSeq := d.reader.bdSeq; {
 	case n.doubt != suspect || n.dead || !n.bdSeq.known || !bdSeq.known:
 	case bdSeq != n.bdSeq:
-		d.nodes.distrust(n, void, n.since) // A session began unseen.
+		d.nodes.distrust(n, void, n.since, false) // A session began unseen.
 	case bdSeq.number != 0:
 		n.vouched, n.vouchedUntil = maps.Clone(n.tables), l.newest
 	}

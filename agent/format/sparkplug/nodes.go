@@ -59,6 +59,8 @@ type session struct {
 	born, dead bool
 	// doubt is of the tables from before since.
 	doubt doubt
+	// precaution says that a plain gap or a restart is all that the doubt rests on.
+	precaution bool
 }
 
 func loadNodes(env format.Env) *nodes {
@@ -67,7 +69,9 @@ func loadNodes(env format.Env) *nodes {
 	for _, key := range ns.store.Keys(sessionPrefix) {
 		r := wire.Reader{Rest: ns.store.Load(key)}
 		since, bdSeq, flags := r.Varint(), r.Uvarint(), r.Byte()
-		ns.add(strings.TrimPrefix(key, sessionPrefix)).session = session{since, optional{bdSeq, flags&1 != 0}, flags&2 != 0, flags&4 != 0, doubt(flags >> 3)}
+		ns.add(strings.TrimPrefix(key, sessionPrefix)).session = session{
+			since, optional{bdSeq, flags&1 != 0}, flags&2 != 0, flags&4 != 0, doubt(flags >> 3 & 3), flags&32 != 0,
+		}
 	}
 	for _, key := range ns.store.Keys(tablePrefix) {
 		name := strings.TrimPrefix(key, tablePrefix)
@@ -121,7 +125,7 @@ func (ns *nodes) setSession(n *node, s session) {
 		return
 	}
 	n.session = s
-	flags := byte(oneIf(s.bdSeq.known) | oneIf(s.born)<<1 | oneIf(s.dead)<<2 | int(s.doubt)<<3)
+	flags := byte(oneIf(s.bdSeq.known) | oneIf(s.born)<<1 | oneIf(s.dead)<<2 | int(s.doubt)<<3 | oneIf(s.precaution)<<5)
 	ns.store.Store(sessionPrefix+n.name, append(binary.AppendUvarint(binary.AppendVarint(nil, s.since), s.bdSeq.number), flags))
 }
 

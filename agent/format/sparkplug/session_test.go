@@ -27,7 +27,7 @@ func TestAliasesSurviveARestartWhichAsksForOneRebirth(t *testing.T) {
 	}
 	s.restart()
 	held := s.send("NDATA/n", message(7, aliased(0, -2)))
-	s.wait(time.Minute) // The node does not answer.
+	s.wait(5 * time.Second) // The node does not answer.
 	s.expect(s.send("DDATA/n/d", message(8, aliased(0, -3))), map[string]any{"b": int64(-3)})
 	s.expect(s.retry(held), map[string]any{"a": int64(-2)})
 	if !slices.Equal(s.published, []string{"spBv1.0/g/NCMD/n"}) {

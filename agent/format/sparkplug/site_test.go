@@ -29,6 +29,7 @@ type site struct {
 	now     int64
 	batch   record.Batch
 
+	mute      bool // The input cannot publish.
 	published []string
 	counts    map[string]int
 	online    map[string]bool
@@ -55,7 +56,7 @@ func (s *site) restart() {
 
 func (s *site) Publish(topic string, _ []byte) bool {
 	s.published = append(s.published, topic)
-	return true
+	return !s.mute
 }
 func (s *site) Count(event string)                  { s.counts[event]++ }
 func (s *site) Identify([]byte)                     {}
