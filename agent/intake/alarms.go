@@ -52,10 +52,11 @@ func (in *Intake) tendRules() {
 	}
 }
 
-// judge adds to the open group the alarms of its records from first on.
-func (in *Intake) judge(first int) {
+// judge adds to the open group the alarms of its records from first on, which may be overtaking held ones.
+func (in *Intake) judge(first int, overtaking bool) {
 	g := in.open
 	if in.rules != nil {
+		in.rules.Overtaking = overtaking
 		in.rules.Judge(&g.batch, first, in.clock.Steady(), &g.alarms)
 	}
 	for i := first; i < g.batch.Len(); i++ {

@@ -10,6 +10,7 @@ import (
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/queue"
 	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/route"
 	"github.com/edgespool/edgespool/agent/rules"
 	"github.com/edgespool/edgespool/spool"
 )
@@ -74,5 +75,25 @@ func TestAnAlarmsTimeIsCorrectedWhenTheClockIsSet(t *testing.T) {
 	cleared, _ := batch.Alarm(1)
 	if want := time.Unix(0, noon).Add(1000 * time.Hour); !raised.Time.Equal(want) || !cleared.Since.Equal(want) || cleared.Time.Sub(want) != time.Second {
 		t.Errorf("want both to begin at %v: %+v and %+v", want, raised, cleared)
+	}
+}
+
+func TestAHeldReadingLeavesNoAlarmThatANewerOneHasEnded(t *testing.T) {
+	const high, calm = `{"ts":1700000001500,"v":9}`, `{"ts":1700000002500,"v":1}`
+	r, g := newAlarmRig(t), &gate{}
+	r.routes = []route.Options{{Topic: "gated/{device}", TimeField: "ts", Decoder: passable{g}}}
+	r.restart()
+	r.intake.SetRules(above(5))
+	g.opened.Store("gated/a", true)
+	g.refused.Store(high, true)
+	s := r.open("", false)
+	r.send(s, gated("a", high), gated("a", calm))
+	g.refused.Clear()
+	for holding := true; holding; holding, _ = r.intake.Held() {
+		time.Sleep(5 * time.Millisecond)
+	}
+	r.send(s, valued("1"))
+	if _, states := r.alarms(); !slices.Equal(states, []string{record.Raised, record.Cleared}) {
+		t.Errorf("got %v", states)
 	}
 }

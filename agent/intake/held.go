@@ -138,6 +138,9 @@ func (in *Intake) tendHeld() (wait time.Duration, commit bool) {
 	default:
 		h.topics, h.from, h.pass = p.waiting, p.from, nil
 		in.saveHeld()
+		if in.rules != nil {
+			in.rules.CatchUp(in.clock.Steady(), &in.open.alarms, len(h.topics) > 0)
+		}
 	}
 	h.closing = false
 	in.room.Broadcast()

@@ -47,6 +47,11 @@ func (g *gate) Decode(m *format.Message, b *format.Builder) error {
 	return g.Decoder.Decode(m, b)
 }
 
+// A passable gate lets messages overtake those that are held, as Sparkplug does.
+type passable struct{ *gate }
+
+func (passable) NeedsEveryMessage() {}
+
 func newGatedRig(t *testing.T) (*rig, *gate) {
 	r, g := newRig(t, 0), &gate{}
 	r.routes = []route.Options{{Topic: "gated/{device}", Decoder: g, Types: map[string]string{"n": "integer"}}}

@@ -38,7 +38,7 @@ func (s *stream) adopt(m *input.Message, now int64) (fault error) {
 		to.Copy(from, i)
 		to.Records[to.Len()-1].Stamped = false // A step of our clock says nothing of theirs.
 	}
-	in.judge(first)
+	in.judge(first, false)
 	return nil
 }
 

@@ -111,7 +111,7 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 			port.count(event, 1)
 		}
 	}
-	in.judge(first)
+	in.judge(first, !s.late && len(in.held.topics) > 0 && !in.router.Queues(port.name, m.Topic))
 	return nil
 }
 

@@ -48,6 +48,9 @@ type Engine struct {
 	orphans []record.Alarm
 	// due are the windows that the present record has added to.
 	due []*state
+	// Overtaking says that older records than those being judged are still to come. CatchUp follows them.
+	Overtaking bool
+	ahead      record.Memo[signalKey, *newest]
 
 	overflow, failing *rule
 	shapes            record.Shapes
@@ -91,6 +94,9 @@ func (e *Engine) Judge(data *record.Batch, first int, now time.Duration, alarms 
 		values, stirred := data.Values(i), e.stirred[r.Series]
 		for _, c := range checks {
 			v := number(values[c.index])
+			if e.Overtaking {
+				e.noteAhead(r, c.name, v)
+			}
 			if c.calm.holds(v) && (stirred == nil || stirred[c.name] == 0) {
 				continue
 			}

@@ -55,27 +55,33 @@ func (l *limits) calm() interval {
 }
 
 // compare shows a range rule one value.
-func (e *Engine) compare(r *rule, sample *record.Record, field string, v float64) {
-	l, key := r.limits, stateKey{r, sample.Series, field}
+func (e *Engine) compare(r *rule, of *record.Record, field string, v float64) {
+	l, key := r.limits, stateKey{r, of.Series, field}
 	matches := l.raising.holds(v) == l.inside
 	s := e.states[key]
 	if s == nil && matches {
 		s = e.admit(key)
 	}
 	if matches && l.samples {
-		e.out.AppendAlarmReading(sampleSeries(key, s), sample, nil, record.FloatValue(v))
+		e.out.AppendAlarmReading(sampleSeries(key, s), of, nil, record.FloatValue(v))
 	}
-	if s == nil {
+	if s != nil {
+		e.weigh(s, sample{of.Time, v}, of.Stamped)
+	}
+}
+
+// weigh applies a value to the state of a range rule.
+func (e *Engine) weigh(s *state, v sample, stamped bool) {
+	if s.heard = e.now; s.order.isLate(v.time, e.now) {
 		return
 	}
-	if s.heard = e.now; s.order.isLate(sample.Time, e.now) {
-		return
-	}
+	l := s.rule.limits
+	bounds := l.raising
 	if s.raised() {
-		matches = l.keeping.holds(v) == l.inside
+		bounds = l.keeping
 	}
-	s.number, s.value, s.stamped = v, &s.number, sample.Stamped
-	e.observe(s, matches, sample.Time)
+	s.number, s.value, s.stamped = v.value, &s.number, stamped
+	e.observe(s, bounds.holds(v.value) == l.inside, v.time)
 }
 
 // sampleSeries keeps its result in the state, if there is room for one.
