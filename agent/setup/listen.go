@@ -29,7 +29,7 @@ func Listen(ctx context.Context, p *Plan, duration time.Duration) (Samples, erro
 	}
 	conn, err := dialer.Visit(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", dialer.Broker(), err)
+		return nil, cmp.Or(option.Unreachable(dialer.Broker(), err), fmt.Errorf("connect to %s: %w", dialer.Broker(), err))
 	}
 	samples, size, ended := Samples{}, 0, make(chan struct{})
 	var lost error

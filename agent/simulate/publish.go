@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -77,7 +78,7 @@ func Publish(ctx context.Context, broker Broker, plan Plan, next Source) (Summar
 		SetConnectionLostHandler(func(_ mqtt.Client, err error) { fail(fmt.Errorf("the connection to the broker was lost: %w", err)) }))
 	defer client.Disconnect(uint(interruptPatience.Milliseconds()))
 	if err := await(ctx, client.Connect()); err != nil {
-		return Summary{}, fmt.Errorf("connect to the broker: %w", err)
+		return Summary{}, cmp.Or(option.Unreachable(broker.URL, err), fmt.Errorf("connect to the broker: %w", err))
 	}
 
 	p := &publisher{Plan: plan, client: client, start: time.Now(), flights: make(chan flight, inFlight)}

@@ -31,8 +31,10 @@ func (u *uplink) RepeatsDevices() bool { return u.speaksDC3() }
 
 // Attend implements fleet.Uplink.
 func (u *uplink) Attend(ctx context.Context, a fleet.Attendant) {
-	rabbit.Keep(ctx, func() error { return u.attend(ctx, a) }, func(err error) {
-		u.env.Log.Warn("the connection for reports and commands has failed; trying again", "error", advise(err))
+	rabbit.Keep(ctx, func() error { return u.attend(ctx, a) }, func(err error, news bool) {
+		if news {
+			u.env.Log.Warn("the connection for reports and commands has failed; trying again", "error", advise(err))
+		}
 	})
 }
 

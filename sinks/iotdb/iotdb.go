@@ -6,6 +6,7 @@
 package iotdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/apache/iotdb-client-go/v2/rpc"
 
+	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/sink"
 )
@@ -66,13 +68,17 @@ func (d *iotdb) Connect(ctx context.Context) error {
 		if err == nil {
 			return nil
 		}
-		failures = append(failures, fmt.Errorf("connect to IoTDB at %s: %w", n.address, err))
+		failures = append(failures, n.connectError(err))
 		// Every node would refuse the same password, and failed logins lock the account.
 		if ctx.Err() != nil || hasCode(err, codeWrongPassword) || hasCode(err, codeLocked) {
 			break
 		}
 	}
 	return errors.Join(failures...)
+}
+
+func (n node) connectError(err error) error {
+	return cmp.Or(option.Unreachable(n.address, err), fmt.Errorf("connect to IoTDB at %s: %w", n.address, err))
 }
 
 // Check implements sink.Checker. It tries every node, and creates no database.
@@ -85,7 +91,7 @@ func (d *iotdb) Check(ctx context.Context) (string, error) {
 			s.close()
 		}
 		if err != nil {
-			return "", fmt.Errorf("connect to IoTDB at %s: %w", n.address, err)
+			return "", n.connectError(err)
 		}
 		addresses = append(addresses, n.address)
 	}

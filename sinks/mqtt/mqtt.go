@@ -127,7 +127,7 @@ func (p *publisher) connect(ctx context.Context) (*session, error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %w", p.broker.Address, err)
+		return nil, cmp.Or(option.Unreachable(p.broker.Address, err), fmt.Errorf("connect to %s: %w", p.broker.Address, err))
 	}
 	p.session.Store(s)
 	return s, ctx.Err()

@@ -115,7 +115,8 @@ func (o *Options) connect(ctx context.Context, dial pgconn.DialFunc) (*pgx.Conn,
 	defer cancel()
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
-		return nil, err
+		_, address := pgconn.NetworkAddress(config.Host, config.Port)
+		return nil, cmp.Or(option.Unreachable(address, err), err)
 	}
 	if session, secure := conn.PgConn().Conn().(*tls.Conn); secure {
 		option.WitnessOf(ctx).SawTLS(session.ConnectionState())

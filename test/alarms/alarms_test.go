@@ -162,7 +162,7 @@ func TestTheEdgeBoxConfigurationRepublishesPointsAndTellsOfALostBroker(t *testin
 		t.Errorf("\n got %s\nwant %s", got, want)
 	}
 	broker.Stop(t)
-	until(t, a, "RAISED critical input_down: input=local: not connected", chat(robot))
+	until(t, a, "RAISED critical input_down: input=local: ", chat(robot))
 }
 
 func TestTheTasmotaConfigurationTellsOfAnOverload(t *testing.T) {

@@ -71,7 +71,7 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 		"input good":       {mqtt(broker.TLSURL, "password: right-secret, "+trust), "ok: " + broker.TLSAddr + " takes the login and the subscriptions", "ok: the server's certificate is valid"},
 		"input password":   {mqtt(broker.URL, "password: wrong-secret"), "fault", "-> check username and password"},
 		"input untrusted":  {mqtt(broker.TLSURL, "password: right-secret"), "fault", "-> name the authority"},
-		"input closed":     {mqtt("tcp://"+servers.FreeAddr(t), "password: x"), "fault", "-> start the server"},
+		"input closed":     {mqtt("tcp://"+servers.FreeAddr(t), "password: x"), "fault: cannot reach 127.0.0.1:", "-> start the server"},
 		"input taken":      {fmt.Sprintf("{type: http, listen: %q}", silent.Addr()), "fault", "-> stop the program that has the port"},
 		"input expired":    {fmt.Sprintf("{type: broker, listen: %q, tls: {cert: old.pem, key: old.pem}}", s.broker), "free to listen", "old.pem expired on", "-> renew it"},
 		"input expiring":   {fmt.Sprintf("{type: tcp, listen: %q, tls: {cert: soon.pem, key: soon.pem}}", s.admin), "warning", "soon.pem expires in 2d23h"},
@@ -88,7 +88,7 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 		"sink forward":     {mqtt(broker.URL, "password: wrong-secret"), "fault", "username and password"},
 		"sink folder":      {"{type: file, dir: file/out}", "fault", "-> a file has the folder's name"},
 		"sink files":       {"{type: file, dir: out}", "ok: files can be made"},
-		"sink history":     {fmt.Sprintf(`{type: iotdb, url: "iotdb://%s"}`, servers.FreeAddr(t)), "fault", "-> start the server"},
+		"sink history":     {fmt.Sprintf(`{type: iotdb, url: "iotdb://%s"}`, servers.FreeAddr(t)), "fault: cannot reach 127.0.0.1:", "-> start the server"},
 	}
 	sections := map[string]string{}
 	for subject, c := range cases {

@@ -86,7 +86,7 @@ func (o *Options) Dial(ctx context.Context, dial Dialer, name string) (*Conn, er
 	address := net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port))
 	socket, err := dial(ctx, "tcp", address)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(option.Unreachable(address, err), err)
 	}
 	c := &Conn{prefix: o.Prefix}
 	c.alive, c.cut = context.WithCancelCause(context.Background())
@@ -160,16 +160,22 @@ func (c *Conn) withChannel(use func(*amqp.Channel) error) error {
 	return use(ch)
 }
 
-// Keep runs session again and again until ctx ends, and reports why each has ended.
-func Keep(ctx context.Context, session func() error, report func(error)) {
+// Keep runs session again and again until ctx ends, and reports why each has ended. A cause that only
+// goes on is no news.
+func Keep(ctx context.Context, session func() error, report func(err error, news bool)) {
 	const longest = 30 * time.Second
 	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond), backoff.WithMaxInterval(longest*2/3), backoff.WithMaxElapsedTime(0))
+	last := ""
 	_ = backoff.RetryNotify(func() error {
 		began := time.Now()
 		err := session()
 		if time.Since(began) > 2*Patience {
 			pauses.Reset()
+			last = ""
 		}
 		return cmp.Or(err, error(amqp.ErrClosed))
-	}, backoff.WithContext(pauses, ctx), func(err error, _ time.Duration) { report(err) })
+	}, backoff.WithContext(pauses, ctx), func(err error, _ time.Duration) {
+		report(err, err.Error() != last)
+		last = err.Error()
+	})
 }

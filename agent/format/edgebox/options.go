@@ -1,6 +1,7 @@
 package edgebox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,7 +66,7 @@ func (o *Options) Check(ctx context.Context) (string, error) {
 	server := source.connect()
 	defer server.Close()
 	if _, err := server.read(ctx, "edgespool-doctor"); err != nil {
-		return "", fmt.Errorf("cannot read from Redis at %s: %w", source.name, err)
+		return "", cmp.Or(option.Unreachable("Redis at "+source.name, err), fmt.Errorf("cannot read from Redis at %s: %w", source.name, err))
 	}
 	return "Redis at " + source.name + " lets the account read", nil
 }

@@ -1,6 +1,7 @@
 package edgebox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/format"
+	"github.com/edgespool/edgespool/agent/option"
 )
 
 const (
@@ -238,14 +240,17 @@ func (s *sites) read(conn connection, name string) {
 	next := s.last(name)
 	if err == nil {
 		next = s.merge(name, next, found)
-	} else {
-		s.env.Log.Warn("cannot read point types from Redis; trying again", "redis", s.source.name, "error", err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	known := s.known[name]
 	if known == nil {
 		return
+	}
+	if err = cmp.Or(option.Unreachable("Redis at "+s.source.name, err), err); err != nil && known.fault == nil {
+		s.env.Log.Warn("cannot read point types from Redis; trying again", "redis", s.source.name, "error", err)
+	} else if err == nil && known.fault != nil {
+		s.env.Log.Info("Redis answers again", "redis", s.source.name)
 	}
 	known.answer, known.fault = next, err
 	if err == nil {

@@ -105,9 +105,10 @@ func (s *subscriber) Run(ctx context.Context) {
 		return
 	}
 	s.env.Intake.Report(errors.New("not connected yet"))
-	rabbit.Keep(ctx, func() error { return s.session(ctx) }, func(err error) {
-		s.env.Intake.Report(err)
-		s.env.Log.Warn("the broker cannot be used; trying again", "error", err)
+	rabbit.Keep(ctx, func() error { return s.session(ctx) }, func(err error, news bool) {
+		if s.env.Intake.Report(err); news {
+			s.env.Log.Warn("the broker cannot be used; trying again", "error", err)
+		}
 	})
 }
 

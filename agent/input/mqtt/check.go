@@ -3,10 +3,10 @@ package mqtt
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 
 	"github.com/edgespool/edgespool/agent/input/mqtt/client"
+	"github.com/edgespool/edgespool/agent/option"
 )
 
 // Check implements input.Checker. It subscribes outside any share group, whose messages it would take away.
@@ -18,8 +18,10 @@ func (o *Options) Check(ctx context.Context, filters []string) (string, error) {
 		return "", err
 	}
 	conn, err := dialer.Visit(ctx)
-	if err != nil {
-		if o.Client.ClientID != "" && !errors.Is(err, client.ErrUnreachable) {
+	if unreachable := option.Unreachable(dialer.Broker(), err); unreachable != nil {
+		return "", unreachable
+	} else if err != nil {
+		if o.Client.ClientID != "" {
 			err = fmt.Errorf("%w (tried under another client_id, so as not to take over the agent's session)", err)
 		}
 		return "", fmt.Errorf("%s: %w", dialer.Broker(), err)

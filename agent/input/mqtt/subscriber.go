@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/edgespool/edgespool/agent/input/mqtt/ack"
 	"github.com/edgespool/edgespool/agent/input/mqtt/client"
 	"github.com/edgespool/edgespool/agent/input/mqtt/primary"
+	"github.com/edgespool/edgespool/agent/option"
 )
 
 const (
@@ -65,17 +67,17 @@ func (s *subscriber) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		wait := retries.NextBackOff()
-		if errors.Is(err, client.ErrUnreachable) || errors.Is(err, errRedeliver) {
+		wait, unreachable := retries.NextBackOff(), option.Unreachable(s.dialer.Broker(), err)
+		if unreachable != nil || errors.Is(err, errRedeliver) {
 			wait = min(wait, cheapRetry)
 		}
 		if !errors.Is(err, errRedeliver) {
-			s.env.Intake.Report(fmt.Errorf("not connected to %s: %w", s.dialer.Broker(), err))
+			s.env.Intake.Report(cmp.Or(unreachable, fmt.Errorf("not connected to %s: %w", s.dialer.Broker(), err)))
 			if conn != nil {
 				s.env.Intake.Count("connections_lost")
 			}
 			if !failing {
-				s.env.Log.Warn("not connected; trying again", "cause", err)
+				s.env.Log.Warn("not connected; trying again", "cause", cmp.Or(unreachable, err))
 			}
 			failing = conn == nil
 		}

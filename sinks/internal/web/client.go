@@ -144,7 +144,7 @@ func (c *Client) Exchange(ctx context.Context, timeout time.Duration, header htt
 	if call.connected.Load() {
 		return nil, brokenError{fmt.Errorf("no answer from %s: %w", c.Host, err)}
 	}
-	return nil, fmt.Errorf("cannot reach %s: %w", c.Host, err)
+	return nil, cmp.Or(option.Unreachable(c.Host, err), fmt.Errorf("cannot reach %s: %w", c.Host, err))
 }
 
 // RoundTrip implements http.RoundTripper.

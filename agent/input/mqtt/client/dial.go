@@ -13,9 +13,6 @@ import (
 // dialTimeout allows for a TLS handshake over a congested satellite or 2G link.
 const dialTimeout = 30 * time.Second
 
-// ErrUnreachable marks a failure to open a TCP connection.
-var ErrUnreachable = errors.New("the broker is unreachable")
-
 var (
 	errLacks5     = errors.New("the broker does not speak MQTT 5")
 	errUnanswered = errors.New("no answer to CONNECT")
@@ -74,7 +71,7 @@ func (d *Dialer) dial(ctx context.Context, dialect dialect) (*Conn, error) {
 	defer cancel()
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", d.broker.Address)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	stream, err := d.broker.Layer(ctx, socket)
