@@ -202,14 +202,16 @@ func (s *scope) centre(broker *servers.RabbitMQ, db *servers.Postgres, name stri
 	// Counting would take the processor from the agent, so that waits until a sample of the points has its last values.
 	end := start.Add(time.Duration(t.readings-1) * fleetPeriod).Format(time.RFC3339)
 	const sample = 200
-	p.awaitTrue("the last values had come", 50*time.Millisecond, func() bool {
+	p.awaitTrue("the last values had come", 200*time.Millisecond, func() bool {
 		return number(fmt.Sprintf("SELECT count(*) FROM history WHERE time = '%s' AND point_id = ANY (ARRAY(SELECT generate_series(1, %d, %d)))", end, points, points/sample)) == sample
 	})
-	var took, dbTook time.Duration
+	var dbTook time.Duration
 	p.await("all was stored", 50*time.Millisecond, values+points, func() int64 {
-		took, dbTook = time.Since(began), treeCPU(db.PID())-dbCPU
+		dbTook = treeCPU(db.PID()) - dbCPU
 		return stored()
 	})
+	// The server knows when the agent's last commit ended, and polling only to within its interval.
+	took := time.UnixMicro(number("SELECT (extract(epoch FROM max(state_change)) * 1e6)::bigint FROM pg_stat_activity WHERE application_name = 'edgespool'")).Sub(began)
 	c.rate, c.agent, c.broker, c.db, c.peak = float64(values)/took.Seconds(), each(p.cpu()), each(brokerTook+treeCPU(broker.PID())-brokerCPU), each(dbTook), p.peak()
 	p.end(os.Interrupt)
 	c.stored = float64(number("SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_partition_tree('history')")) / float64(values+points)
