@@ -92,7 +92,7 @@ func TestAHeldReadingLeavesNoAlarmThatANewerOneHasEnded(t *testing.T) {
 	for holding := true; holding; holding, _ = r.intake.Held() {
 		time.Sleep(5 * time.Millisecond)
 	}
-	r.send(s, valued("1"))
+	r.send(s, input.Message{Topic: "plain/other", Payload: []byte(`{"v":1}`)})
 	if _, states := r.alarms(); !slices.Equal(states, []string{record.Raised, record.Cleared}) {
 		t.Errorf("got %v", states)
 	}
