@@ -51,18 +51,28 @@ func (m *machine) guardJSON() {
 	stringify, _ := goja.AssertFunction(json.Get("stringify"))
 	_ = json.Set("stringify", func(call goja.FunctionCall) goja.Value {
 		replace, replaces := goja.AssertFunction(call.Argument(1))
+		list, listsKeys := call.Argument(1).(*goja.Object)
+		listed := map[string]bool{"": true}
+		if listsKeys = listsKeys && list.ClassName() == "Array"; listsKeys {
+			m.vm.ForOf(list, func(key goja.Value) bool {
+				listed[key.String()] = true
+				return true
+			})
+		}
 		watched := must(stringify(call.This, call.Argument(0), m.vm.ToValue(func(member goja.FunctionCall) goja.Value {
 			m.checkStopped()
 			v := member.Argument(1)
 			if replaces {
 				v = must(replace(member.This, member.Arguments...))
+			} else if listsKeys && !listed[member.Argument(0).String()] && member.This.ToObject(m.vm).ClassName() != "Array" {
+				return goja.Undefined()
 			}
 			if o, ok := v.(*goja.Object); ok {
 				m.checkKeys(o)
 			}
 			return v
 		}), call.Argument(2)))
-		if _, listsKeys := call.Argument(1).(*goja.Object); listsKeys && !replaces {
+		if listsKeys { // The list also orders the keys.
 			return must(stringify(call.This, call.Arguments...))
 		}
 		return watched

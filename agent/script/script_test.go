@@ -39,6 +39,7 @@ func TestResultsComeBackAsJSON(t *testing.T) {
 		`[JSON.stringify({a: [new Date(0)], b() {}}), JSON.stringify({a: 1, b: 2}, ["b"], 1), JSON.stringify({a: 1}, (k, v) => k ? v + 1 : v)]`:     `["{\"a\":[\"1970-01-01T00:00:00.000Z\"]}","{\u000a \"b\": 2\u000a}","{\"a\":2}"]`,
 		`(n => [1 << n, 1n << BigInt(n), 2 ** -n, -64 >> n, n <<= n])(3)`:                                                                           `[8,8,0.125,-8,24]`,
 		`["a b".repeat(2e5).replace(/x/g, "y").length, "a-b".replaceAll("-", "$&$&"), "a1".match(/\d/g), [[1], [[2]]].flat(), [...new Set("aab")]]`: `[600000,"a--b",["1"],[1,[2]],["a","b"]]`,
+		`(o => JSON.stringify(o.self = o, ["a"]))({a: [1]})`:                                                                                        `"{\"a\":[1]}"`,
 		`Object.keys({length: 4e9})`:                          `["length"]`,
 		`Object.keys(Array.prototype)`:                        `[]`,
 		`JSON.parse('["\\"' + "[".repeat(999) + '"]').length`: `1`,
