@@ -1,6 +1,8 @@
 package iotdb
 
 import (
+	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,10 +18,50 @@ const (
 	offsetName = "time__offset"
 )
 
-// A reading is what a place remembers of its last record, for a unit that two batches share.
+// A reading is what a place remembers of a record, for a unit that two batches share.
 type reading struct {
 	time  int64
 	shape *record.Shape
+}
+
+func (r reading) within(from, before int64) bool {
+	return r.shape != nil && from <= r.time && r.time < before
+}
+
+// guessPredecessors is for a fast series that starts at an unknown point, as after a restart or in a resend.
+// If its pace leaves room for an earlier reading in the first unit, that is taken to be stored: at worst
+// a reading is there twice, where otherwise one would be overwritten.
+func (p *plan) guessPredecessors() {
+	records, tick := p.batch.Records, int64(p.tick)
+	if !slices.ContainsFunc(records, func(r record.Record) bool { return !r.Stamped && r.Time%tick != 0 }) {
+		return
+	}
+	openers := map[*place]*record.Record{}
+	for i, home := range p.homes {
+		next := &records[i]
+		first, seen := openers[home]
+		if !seen {
+			openers[home] = next
+		}
+		if first == nil {
+			continue
+		}
+		openers[home] = nil
+		known := home.newest.within(math.MinInt64, first.Time) || home.older.within(first.Time-tick, first.Time)
+		if pace, offset := next.Time-first.Time, first.Time%tick; !known && 0 < pace && pace < tick && 2*offset >= pace {
+			p.guessed[home] = reading{first.Time - offset, next.Shape}
+		}
+	}
+}
+
+// predecessor returns a reading of the same unit that an earlier batch has written.
+func (p *plan) predecessor(of *place, start, before int64) (reading, bool) {
+	for _, r := range [...]reading{of.newest, of.older, p.guessed[of]} {
+		if r.within(start, before) {
+			return r, true
+		}
+	}
+	return reading{}, false
 }
 
 // setAside moves the sorted entries that would overwrite others, and reports whether there were any.
@@ -41,8 +83,8 @@ func (p *plan) setAside() (moved bool) {
 // setAsideInRow leaves each field's earliest value in the row. The agent gives a stamp between two
 // milliseconds only when the whole ones are taken, so such a record moves whatever is in its batch.
 func (p *plan) setAsideInRow(row []entry, start int64) (moved bool) {
-	first, earlier := &p.batch.Records[row[0].record], row[0].place.last
-	continues := earlier.shape != nil && start <= earlier.time && earlier.time < first.Time
+	first := &p.batch.Records[row[0].record]
+	earlier, continues := p.predecessor(row[0].place, start, first.Time)
 	if len(row) == 1 && !continues && !first.Stamped {
 		return false
 	}
@@ -94,7 +136,10 @@ func withOffset(series record.Series, nanoseconds int64) record.Series {
 // rememberLast follows a write. A batch that failed comes again, and must then be arranged as before.
 func (p *plan) rememberLast() {
 	for i := range p.batch.Records {
-		r := &p.batch.Records[i]
-		p.homes[i].last = reading{r.Time, r.Shape}
+		if r, home := &p.batch.Records[i], p.homes[i]; home.newest.shape == nil || home.newest.time <= r.Time {
+			home.newest = reading{r.Time, r.Shape}
+		} else {
+			home.older = reading{r.Time, r.Shape}
+		}
 	}
 }

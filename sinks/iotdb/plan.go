@@ -20,7 +20,8 @@ type place struct {
 	// tags are the tag columns of a table, with their values.
 	tags    []record.Tag
 	altered int
-	last    reading
+	// Fresh records take turns with a backlog, so the last written of each is kept.
+	newest, older reading
 }
 
 // A column is a tag or a field of one target, in one batch.
@@ -96,7 +97,8 @@ type plan struct {
 	columnIndex map[string]int32
 	shapeSlots  map[*record.Shape][]int32
 	// taken has the time of each field in the row in hand.
-	taken map[string]int64
+	taken   map[string]int64
+	guessed map[*place]reading
 }
 
 // keptBytes is the most that a buffer keeps after an outsized batch.
@@ -107,6 +109,7 @@ func newPlan(m model) *plan {
 	p := &plan{
 		model: m, isTable: isTable, seed: maphash.MakeSeed(),
 		targetIndex: map[string]int32{}, seriesGroup: map[record.Series]int32{}, shapeGroup: map[*record.Shape]int32{},
+		guessed: map[*place]reading{},
 	}
 	p.places.Budget, p.layouts.Budget = 2<<20, 1<<20
 	return p
@@ -114,7 +117,7 @@ func newPlan(m model) *plan {
 
 // arrange groups a batch by target, and orders each group by time, as the server assumes without checking.
 // It reports whether the server's unit of time is too coarse for some of the records.
-func (p *plan) arrange(batch *record.Batch, tick time.Duration) (crowded bool) {
+func (p *plan) arrange(batch *record.Batch, tick time.Duration, writing bool) (crowded bool) {
 	p.batch, p.tick = batch, tick
 	for i := range batch.Records {
 		r := &batch.Records[i]
@@ -127,6 +130,9 @@ func (p *plan) arrange(batch *record.Batch, tick time.Duration) (crowded bool) {
 			e.group = numberOf(p.seriesGroup, e.place.series, numberOf(p.shapeGroup, r.Shape, int32(len(p.shapeGroup))))
 		}
 		p.entries, p.homes = append(p.entries, e), append(p.homes, e.place)
+	}
+	if writing {
+		p.guessPredecessors()
 	}
 	p.sort()
 	if crowded = p.setAside(); crowded {
@@ -169,6 +175,7 @@ func (p *plan) release() {
 	clear(p.targetIndex)
 	clear(p.seriesGroup)
 	clear(p.shapeGroup)
+	clear(p.guessed)
 }
 
 func emptied[T any](items []T, itemSize int) []T {
@@ -203,7 +210,7 @@ func (p *plan) placeOf(series record.Series) *place {
 		series = record.Series(strings.Clone(string(series)))
 		known = new(p.model.place(series))
 		known.series = series
-		p.places.Put(series, known, 2*len(series)+len(known.target)+32*len(known.tags)+64)
+		p.places.Put(series, known, 2*len(series)+len(known.target)+32*len(known.tags)+96)
 	}
 	return known
 }

@@ -31,7 +31,7 @@ func (d *iotdb) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	if batch.Size() > maxBatchBytes && batch.Len() > 1 {
 		return sink.Result{Verdict: sink.TooLarge, Err: fmt.Errorf("a batch of %d bytes is too large for one request", batch.Size())}
 	}
-	if d.plan.arrange(batch, d.session.tick) && !d.warnedOfPrecision {
+	if d.plan.arrange(batch, d.session.tick, true) && !d.warnedOfPrecision {
 		d.warnedOfPrecision = true
 		d.env.Log.Warn("readings of one field are closer than IoTDB's timestamp_precision, so the later ones get the tag "+offsetName,
 			"precision", d.session.tick)

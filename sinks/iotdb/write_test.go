@@ -231,6 +231,36 @@ func TestTimesFinerThanTheServersOverwriteNothing(t *testing.T) {
 	})
 }
 
+func TestAFastDeviceLosesNothingWhereABatchStartsWithinAMillisecond(t *testing.T) {
+	inBothModels(t, func(f *fixture) {
+		// Two readings a millisecond, of which from and to count.
+		span := func(from, to int64) (rows []row) {
+			for n := from; n < to; n++ {
+				rows = append(rows, f.at(100_000+n*500_000, fields{"v": float64(n)}))
+			}
+			return rows
+		}
+		// Fresh data takes turns with a backlog, and then some is sent again.
+		for _, rows := range [][]row{span(10, 13), span(0, 3), span(13, 14), span(3, 10), span(5, 8), span(2, 5)} {
+			f.store(rows...)
+		}
+		var want []row
+		for n := range int64(14) {
+			r := f.at(n/2*1e6, fields{"v": float64(n)})
+			if n%2 == 1 {
+				r.Tags[offsetName] = "600000"
+			}
+			want = append(want, r)
+		}
+		f.expect(want...)
+		// The drain asks for a later reading together with the one before it.
+		f.store(span(14, 15)...)
+		if missing := f.missing(slices.Concat(span(6, 8), span(14, 16))...); !slices.Equal(missing, []int{3}) {
+			f.Errorf("missing: %v, want the one that was never written", missing)
+		}
+	})
+}
+
 func TestStampsBetweenTwoMillisecondsAreStoredHoweverTheyAreBatched(t *testing.T) {
 	inBothModels(t, func(f *fixture) {
 		stamped := func(microseconds ...int64) *record.Batch {
