@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/spool"
 )
@@ -18,6 +20,8 @@ const (
 	// maxProbes bounds the memory; beyond it, probes are asked as they come and not remembered.
 	maxProbes   = 50_000
 	firstWindow = 64
+	// leadersBudget holds some three thousand series. A fast one comes round before it is forgotten.
+	leadersBudget = 256 << 10
 )
 
 // A tail is what has been read so far of one lane's delivered records.
@@ -34,7 +38,8 @@ type probeKey struct {
 	strand
 }
 
-// A strand is the records that a sink stores together. It may keep a series' stamps between two milliseconds apart.
+// A strand is the records that a sink stores together. It may keep apart a series' stamps between two
+// milliseconds, and a device's readings that follow another within a millisecond.
 type strand struct {
 	series record.Series
 	offset int64
@@ -53,6 +58,36 @@ type probe struct {
 	number uint64
 	time   int64
 	field  record.Field
+	// follows is by how much a device's reading follows another of its millisecond. It is asked for behind that one.
+	follows int64
+}
+
+// A leader is a series' last record so far with a time of the device's.
+type leader struct {
+	time  int64
+	field record.Field
+}
+
+type leaders struct{ record.Memo[uint64, *leader] }
+
+// probeOf takes the records of a series in their order.
+func (l *leaders) probeOf(rec *record.Record, field record.Field) probe {
+	p := probe{probeKey: probeKey{strand: strandOf(rec)}, number: rec.Number, time: rec.Time, field: field}
+	if rec.Stamped {
+		return p
+	}
+	key := xxhash.Sum64String(string(rec.Series))
+	last, ok := l.Get(key)
+	if !ok {
+		last, l.Budget = new(leader), leadersBudget
+		l.Put(key, last, 32)
+	}
+	offset := rec.Time % int64(time.Millisecond)
+	if follows := rec.Time - last.time; ok && 0 < follows && follows <= offset && slices.Contains(rec.Shape.Fields, last.field) {
+		p.offset, p.follows = offset/int64(time.Microsecond)+1, follows
+	}
+	*last = leader{rec.Time, field}
+	return p
 }
 
 // search returns the numbers among which records are missing, and enters their series in lost.
@@ -176,7 +211,10 @@ func (r *readback) goBack(ctx context.Context, l *lane, run spool.Ranges, series
 
 // each visits a probe for every record that the sink should have.
 func (r *readback) each(ctx context.Context, l *lane, numbers spool.Ranges, visit func(probe) error) error {
-	var c cursor
+	var (
+		c       cursor
+		leaders leaders
+	)
 	for _, wanted := range numbers {
 		for wanted.Count() > 0 {
 			got, err := c.read(l, wanted)
@@ -197,7 +235,7 @@ func (r *readback) each(ctx context.Context, l *lane, numbers spool.Ranges, visi
 				if !ok || l.takes != nil && !l.takes(rec) {
 					continue
 				}
-				if err := visit(probe{probeKey{strand: strandOf(rec)}, rec.Number, rec.Time, field}); err != nil {
+				if err := visit(leaders.probeOf(rec, field)); err != nil {
 					return err
 				}
 			}
@@ -212,9 +250,15 @@ func (r *readback) ask(ctx context.Context, probes []probe) (absent []probe, err
 	slices.SortFunc(probes, func(a, b probe) int { return cmp.Compare(a.time, b.time) })
 	for chunk := range slices.Chunk(probes, probesPerCall) {
 		r.batch.Reset()
-		for _, p := range chunk {
+		var asked []*probe // For each record; nil for a leader.
+		for i, p := range chunk {
 			shape := r.shapes.Intern([]record.Field{p.field})
-			r.batch.Append(record.Record{Series: p.series, Time: p.time, Stamped: p.offset != 0, Shape: shape})[0] = record.Zero(p.field.Kind)
+			if p.follows != 0 {
+				r.batch.Append(record.Record{Series: p.series, Time: p.time - p.follows, Shape: shape})[0] = record.Zero(p.field.Kind)
+				asked = append(asked, nil)
+			}
+			r.batch.Append(record.Record{Series: p.series, Time: p.time, Stamped: p.offset != 0 && p.follows == 0, Shape: shape})[0] = record.Zero(p.field.Kind)
+			asked = append(asked, &chunk[i])
 		}
 		missing, err := r.sink.Missing(ctx, &r.batch)
 		if err != nil {
@@ -222,7 +266,9 @@ func (r *readback) ask(ctx context.Context, probes []probe) (absent []probe, err
 		}
 		r.last = []probe{chunk[0]}
 		for _, i := range missing {
-			absent = append(absent, chunk[i])
+			if asked[i] != nil {
+				absent = append(absent, *asked[i])
+			}
 		}
 	}
 	return absent, nil

@@ -26,7 +26,7 @@ func TestWhatACrashLostIsSentAgainAndLittleElse(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withForgetful(t, func(r *rig) {
 				r.start()
-				r.add(20_000)
+				r.add(20_000, func(w *row) { w.Time *= 1e6 })
 				r.pass(time.Minute)
 				r.db.crash(1000, func(device string) bool { return device < "d5" })
 				after(r)
@@ -127,17 +127,19 @@ func TestLostRowsThatAreDeferredAtFirstAreStillSentAgain(t *testing.T) {
 	})
 }
 
-func TestStampsBetweenTwoMillisecondsAreLookedForApart(t *testing.T) {
-	withForgetful(t, func(r *rig) {
-		r.start()
-		r.stamped = true
-		r.add(3001, func(w *row) { w.Tags["device"], w.Time = "d", (r.next-1)/2*1e6+(r.next-1)%2*1e3 })
-		r.pass(time.Minute)
-		r.db.with(func() {
-			maps.DeleteFunc(r.db.cells, func(c cell, _ time.Time) bool { return c.time > 1e9 && c.time%1e6 != 0 })
+func TestTimesBetweenTwoMillisecondsAreLookedForApart(t *testing.T) {
+	for _, stamped := range []bool{true, false} {
+		withForgetful(t, func(r *rig) {
+			r.start()
+			r.stamped = stamped
+			r.add(3001, func(w *row) { w.Tags["device"], w.Time = "d", (r.next-1)/2*1e6+(r.next-1)%2*1e3 })
+			r.pass(time.Minute)
+			r.db.with(func() {
+				maps.DeleteFunc(r.db.cells, func(c cell, _ time.Time) bool { return c.time > 1e9 && c.time%1e6 != 0 })
+			})
+			r.db.crash(0, anyDevice)
+			r.pass(2 * time.Minute)
+			r.expect(delivered(3001), all)
 		})
-		r.db.crash(0, anyDevice)
-		r.pass(2 * time.Minute)
-		r.expect(delivered(3001), all)
-	})
+	}
 }
