@@ -4,9 +4,10 @@ import (
 	"crypto/subtle"
 	"errors"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/edgespool/edgespool/agent/input/access"
 )
 
 // A role is what a caller may do. Each includes those before it.
@@ -74,9 +75,7 @@ func serveSession(w http.ResponseWriter, _ *http.Request, caller role) {
 
 // IsLoopback looks no name up: a web site can make its own name point here.
 func IsLoopback(hostAndPort string) bool {
-	host := (&url.URL{Host: hostAndPort}).Hostname()
-	ip, _ := netip.ParseAddr(host)
-	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
+	return access.IsLoopback((&url.URL{Host: hostAndPort}).Hostname())
 }
 
 // sameOrigin also passes what no browser sent, and an address that the operator typed.

@@ -130,7 +130,7 @@ func keysOf(structs ...any) (keys []Key) {
 }
 
 func literal(text string) *node {
-	return &node{kind: scalar, text: strings.ReplaceAll(text, "${", "$${")}
+	return &node{kind: scalar, text: strings.ReplaceAll(text, "${", "$${"), quote: '\''}
 }
 
 func (n *node) add(name string, value *node) *node {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -76,12 +77,11 @@ func (l *loader) commands(p place, c *Config) command.Options {
 
 // chooseOne checks a name, which may be left out if there is no choice.
 func chooseOne(name *string, key string, fitting []string, needed string) error {
-	at := slices.IndexFunc(fitting, func(candidate string) bool { return strings.EqualFold(candidate, *name) })
-	switch {
+	switch found := sameName(*name, fitting); {
 	case len(fitting) == 0:
 		return option.Faultf(key, "commands need %s", needed)
-	case at >= 0 || *name == "" && len(fitting) == 1:
-		*name = fitting[max(at, 0)]
+	case found != "" || *name == "" && len(fitting) == 1:
+		*name = cmp.Or(found, fitting[0])
 		return nil
 	}
 	return option.Faultf(key, "name %s: %s", needed, strings.Join(fitting, " or "))

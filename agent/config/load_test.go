@@ -169,6 +169,19 @@ func TestASecretKeepsItsExactText(t *testing.T) {
 	}
 }
 
+func TestEachDocumentedWayKeepsASecretThatLooksLikeAVariable(t *testing.T) {
+	t.Setenv("ECRET1", "other")
+	dir := t.TempDir()
+	write(t, dir, "f.env", "PASSWORD=$ECRET1\n")
+	write(t, dir, "password", "$ECRET1\n")
+	for _, line := range []string{"password: '$ECRET1'", "password: ${PASSWORD}", "password_file: password"} {
+		c, err := Load(write(t, dir, "f.yaml", valid+"    "+line+"\n"), testCatalog)
+		if err != nil || sinkOf(c).Password != "$ECRET1" {
+			t.Errorf("%s does not give the secret: %v", line, err)
+		}
+	}
+}
+
 func TestATypedSecretIsKeptOrRefusedButNeverAltered(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`[a0<.?:=~%@,+\\-][a0 \t!-/:-@\[-`+"`"+`{-~]{0,6}[a0!-/:-@]`).Draw(t, "text")

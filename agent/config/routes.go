@@ -59,7 +59,7 @@ func (l *loader) checkRouteInputs(section place, c *Config) {
 			if l.isBlank(item.value) {
 				continue
 			}
-			if name, ok := l.choose(item, "input", names); ok {
+			if name, ok := l.chooseBy(sameName, item, "input", names); ok {
 				c.Routes[i].Inputs = append(c.Routes[i].Inputs, name)
 			}
 		}

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -41,7 +40,7 @@ func (l *loader) text(p place) (string, bool) {
 		l.fault(p, "expected a single value; quote one that starts with [ or {")
 		return "", false
 	}
-	if first, _ := utf8.DecodeRuneInString(p.value.text); p.value.bare && strings.ContainsRune(typographicQuotes, first) {
+	if first, _ := utf8.DecodeRuneInString(p.value.text); p.value.quote == 0 && strings.ContainsRune(typographicQuotes, first) {
 		l.fault(p, `these are typographic quotes; type straight ones (")`)
 		return "", false
 	}
@@ -54,11 +53,15 @@ func (l *loader) text(p place) (string, bool) {
 
 // choose returns the one of choices that the value at p spells. The noun says what they are.
 func (l *loader) choose(p place, noun string, choices []string) (string, bool) {
+	return l.chooseBy(chosen, p, noun, choices)
+}
+
+func (l *loader) chooseBy(match func(text string, choices []string) string, p place, noun string, choices []string) (string, bool) {
 	text, ok := l.text(p)
 	if !ok {
 		return "", false
 	}
-	if choice := chosen(text, choices); choice != "" {
+	if choice := match(text, choices); choice != "" {
 		return choice, true
 	}
 	if written := p.value.text; isPlainWord(written) && len(written) <= 24 {
@@ -79,9 +82,9 @@ func (l *loader) fillScalar(p place, v reflect.Value, enum []string) bool {
 	if !ok {
 		return false
 	}
-	if v.Type() == secretType && l.isBracelessVariable(p.value) {
+	if v.Type() == secretType && p.value.isBracelessVariable() {
 		// Taken as it stands, it would be a password that anyone can guess.
-		l.fault(p, "a variable is written ${NAME}, with the braces; a secret that itself looks like one goes into the secrets file")
+		l.fault(p, "a variable is written ${NAME}, with the braces; if this is the secret itself, put it in single quotes")
 		return false
 	}
 	if err := l.setScalar(v, text); err != nil {
@@ -103,8 +106,8 @@ func (l *loader) setScalar(v reflect.Value, text string) error {
 	case v.Kind() == reflect.String:
 		v.SetString(text)
 	case v.Kind() == reflect.Bool:
-		yes := slices.Contains([]string{"true", "yes", "on", "y", "1"}, fold(text))
-		if !yes && !isNo(text) {
+		yes := sameName(text, []string{"true", "yes", "on", "y", "1"}) != ""
+		if !yes && sameName(text, []string{"false", "no", "off", "n", "0"}) == "" {
 			return errors.New("expected true or false")
 		}
 		v.SetBool(yes)
@@ -130,10 +133,6 @@ func (l *loader) setScalar(v reflect.Value, text string) error {
 		panic(fmt.Sprintf("config: an option cannot have the type %v", v.Type()))
 	}
 	return nil
-}
-
-func isNo(text string) bool {
-	return slices.Contains([]string{"false", "no", "off", "n", "0"}, fold(text))
 }
 
 func wholeNumberError(err error, want string) error {

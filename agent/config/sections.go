@@ -4,7 +4,6 @@ import (
 	"errors"
 	"maps"
 	"net"
-	"net/netip"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/drain"
+	"github.com/edgespool/edgespool/agent/input/access"
 	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/presence"
 )
@@ -61,7 +61,7 @@ func (l *loader) admin(p place) Admin {
 	a := defaultAdmin
 	l.fillStruct(p, slotsOf(&a))
 	l.reportInvalid(p, a.checkFigures())
-	if isNo(a.Listen) {
+	if sameName(a.Listen, []string{AdminOff, "false", "no"}) != "" {
 		a.Listen = AdminOff
 		return a
 	}
@@ -91,7 +91,7 @@ func (a Admin) checkListen() error {
 	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
 		return option.Faultf("listen", "write an address and a port, such as 127.0.0.1:8686, or off")
 	}
-	if ip, _ := netip.ParseAddr(host); a.Token == "" && !ip.IsLoopback() && !strings.EqualFold(host, "localhost") {
+	if a.Token == "" && !access.IsLoopback(host) {
 		return option.Faultf("token", "other machines can reach this listener, so it needs a token; or listen on 127.0.0.1")
 	}
 	return nil

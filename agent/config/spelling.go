@@ -33,6 +33,14 @@ func spelled(text string, words []string) string {
 	return ""
 }
 
+// sameName is spelled for names that the user has given, where only letter case makes no difference: line-1 and line_1 may both exist.
+func sameName(text string, names []string) string {
+	if at := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, strings.TrimSpace(text)) }); at >= 0 {
+		return names[at]
+	}
+	return ""
+}
+
 var (
 	// release is a version as its makers write it, such as v2, 1.8 or 1.x.
 	release = regexp.MustCompile(`^v?((\d+)(?:\.(?:\d+|x))*)$`)

@@ -29,8 +29,8 @@ type node struct {
 	kind nodeKind
 	line int
 	text string
-	// bare says that the text stood without quotes.
-	bare bool
+	// quote is the sign that stood around the text, or 0.
+	quote byte
 	// children are the items of a list, which have no name, or the entries of a mapping.
 	children []child
 	weight   int
@@ -85,6 +85,8 @@ func (n *node) eachScalar(visit func(text string)) {
 	}
 }
 
+var quotes = map[token.Type]byte{token.SingleQuoteType: '\'', token.DoubleQuoteType: '"'}
+
 // A builder turns the parser's tree into nodes, resolving aliases and merge keys.
 type builder struct {
 	*report
@@ -132,11 +134,11 @@ func (b *builder) build(from ast.Node) *node {
 		}
 		b.add(n.line, "", "YAML tags are not supported; a value that starts with ! needs quotes")
 	case *ast.LiteralNode:
-		n.kind, n.text = scalar, unmasker.Replace(from.Value.Value)
+		n.kind, n.text, n.quote = scalar, unmasker.Replace(from.Value.Value), '|'
 	default:
 		n.kind, n.text = scalar, unmasker.Replace(from.GetToken().Value)
-		n.bare = from.GetToken().Type != token.SingleQuoteType && from.GetToken().Type != token.DoubleQuoteType
-		if n.bare && strings.Contains(strings.TrimSpace(from.GetToken().Origin), "\t") {
+		n.quote = quotes[from.GetToken().Type]
+		if n.quote == 0 && strings.Contains(strings.TrimSpace(from.GetToken().Origin), "\t") {
 			// The lexer has dropped it.
 			b.add(n.line, "", "a value with a tab in it needs quotes")
 		}

@@ -37,14 +37,8 @@ func (l *loader) lookup(name string) (value string, set bool) {
 
 var braceless = regexp.MustCompile(`^\$[A-Z][A-Z0-9_]+$`)
 
-// isBracelessVariable reports whether n is a variable as a shell would write it. Between quotes, only one that is set counts.
-func (l *loader) isBracelessVariable(n *node) bool {
-	if !braceless.MatchString(n.text) {
-		return false
-	}
-	_, set := l.lookup(n.text[1:])
-	return n.bare || set
-}
+// isBracelessVariable reports whether a shell would take n for a variable. As there, single quotes make it text.
+func (n *node) isBracelessVariable() bool { return n.quote != '\'' && braceless.MatchString(n.text) }
 
 // expand replaces the references in the text of one value. What a variable holds is never looked at again.
 func (l *loader) expand(text string) (expanded string, faults []error) {

@@ -7,12 +7,14 @@ import (
 	"strings"
 )
 
-// A Rate is a number of bytes a second, written as a Size or as links are sold: 8kB, 8 kB/s, 64 kbit/s, 2 Mbps.
+// A Rate is a number of bytes a second, written with a unit of bytes or as links are sold: 8kB, 8 kB/s, 64 kbit/s, 2 Mbps.
 type Rate int64
 
 var (
 	perSecond = regexp.MustCompile(`(?i)\s*/\s*s(ec)?$`)
-	inBits    = regexp.MustCompile(`^(.*?)([kKmMgG]?)((?i:bits?)|bps)$`)
+	// inEither has a small b, or no unit beyond a prefix.
+	inEither = regexp.MustCompile(`(b|\d\s*(?i:[kmgt]i?)?)$`)
+	inBits   = regexp.MustCompile(`^(.*?)([kKmMgG]?)((?i:bits?)|bps)$`)
 )
 
 // UnmarshalText implements encoding.TextUnmarshaler.
@@ -20,8 +22,8 @@ func (r *Rate) UnmarshalText(text []byte) error {
 	size, divisor := perSecond.ReplaceAllString(strings.TrimSpace(string(text)), ""), int64(1)
 	if match := inBits.FindStringSubmatch(size); match != nil {
 		size, divisor = match[1]+match[2]+"B", 8
-	} else if strings.HasSuffix(size, "b") {
-		return errors.New("a small b may mean bits or bytes; write kbit/s or kB/s")
+	} else if inEither.MatchString(size) && size != "0" {
+		return errors.New("this may mean bits or bytes; write a unit such as kbit/s or kB/s")
 	} else if strings.HasSuffix(size, "Bps") {
 		size = strings.TrimSuffix(size, "ps")
 	}

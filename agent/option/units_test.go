@@ -12,7 +12,7 @@ import (
 
 func TestARateIsInBytesOrBitsButNeverGuessed(t *testing.T) {
 	for text, want := range map[string]Rate{
-		"8kB": 8000, "8 kB/s": 8000, "8KBps": 8000, "8KiB/sec": 8192, "8000": 8000, "0": 0,
+		"8kB": 8000, "8 kB/s": 8000, "8KBps": 8000, "8KiB/sec": 8192, "8000B": 8000, "0": 0,
 		"64kbit/s": 8000, "64 kbps": 8000, "64 KBit": 8000, "1.5 Mbit/s": 187_500, "9600bps": 1200, "1bit": 1,
 	} {
 		var got Rate
@@ -20,7 +20,7 @@ func TestARateIsInBytesOrBitsButNeverGuessed(t *testing.T) {
 			t.Errorf("%q gives %d and %v, want %d", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"64kb", "2Mb/s", "8kB/h", "fast", ""} {
+	for _, text := range []string{"64kb", "64k", "2 M/s", "9600", "2Mb/s", "8kB/h", "fast", ""} {
 		if err := new(Rate).UnmarshalText([]byte(text)); err == nil {
 			t.Errorf("%q is taken", text)
 		}
