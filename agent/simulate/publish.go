@@ -1,12 +1,12 @@
 package simulate
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -78,7 +78,10 @@ func Publish(ctx context.Context, broker Broker, plan Plan, next Source) (Summar
 		SetConnectionLostHandler(func(_ mqtt.Client, err error) { fail(fmt.Errorf("the connection to the broker was lost: %w", err)) }))
 	defer client.Disconnect(uint(interruptPatience.Milliseconds()))
 	if err := await(ctx, client.Connect()); err != nil {
-		return Summary{}, cmp.Or(option.Unreachable(broker.URL, err), fmt.Errorf("connect to the broker: %w", err))
+		if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+			return Summary{}, option.Unreachable(broker.URL, dial) // The library joins it with a text of its own.
+		}
+		return Summary{}, fmt.Errorf("connect to the broker: %w", err)
 	}
 
 	p := &publisher{Plan: plan, client: client, start: time.Now(), flights: make(chan flight, inFlight)}
