@@ -46,11 +46,11 @@ func (d *Drain) setState(state State, cause error) {
 			d.ledger.stage(d.spool, d.name)
 		}
 		if state == Up {
-			d.log.Info("the sink takes records")
+			d.log.Info("the sink takes records", "waiting", d.waiting(), "after", now.Sub(was.Since).Round(time.Second))
 		}
 	}
 	if cause != nil && (state != was.State || d.ledger.LastError != was.LastError) {
-		d.log.Warn("the sink is "+string(state)+"; its records wait in the spool", "error", cause)
+		d.log.Warn("the sink is "+string(state)+"; its records wait in the spool", "error", cause, "waiting", d.waiting())
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -58,6 +58,8 @@ func (d *Drain) setState(state State, cause error) {
 		d.status.State, d.status.Since = state, now
 	}
 }
+
+func (d *Drain) waiting() uint64 { return BooksOf(new(d.spool.Stats()))[d.name].Waiting }
 
 // StoredNotes returns a sink's notes as of the last commit.
 func StoredNotes(store *spool.Spool, sink string) Notes { return loadLedger(store, sink).Notes }
