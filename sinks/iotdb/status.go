@@ -61,7 +61,7 @@ func (e *statusError) Error() string {
 func (e *statusError) remedy() string {
 	switch e.code {
 	case codeWrongPassword:
-		return " (check username and password)"
+		return "; check username and password"
 	case codeLocked:
 		return " (failed logins have locked the account; check the password, and wait or have an administrator unlock it)"
 	case codeNoRegion:
