@@ -20,30 +20,34 @@ import (
 // commands lists the commands in the order of the help. Each has a file of its own, and a Run method
 // that may ask for the *console.
 type commands struct {
-	Run      runCommand      `cmd:"" help:"Run the agent until it is stopped."`
-	Check    checkCommand    `cmd:"" help:"Check a configuration without starting anything."`
-	Reload   reloadCommand   `cmd:"" help:"Have the running agent read its configuration again."`
-	Status   statusCommand   `cmd:"" help:"Show what has come in, what waits, and what is wrong."`
-	Devices  devicesCommand  `cmd:"" help:"List the devices, whether they are online, and their latest values."`
-	Alarms   alarmsCommand   `cmd:"" help:"List the alarms and alerts that are raised."`
-	Doctor   doctorCommand   `cmd:"" help:"Check each broker, sink and certificate, the disk and the clock."`
-	Dlq      dlqCommand      `cmd:"" help:"See, replay or purge what could not be decoded or delivered."`
-	Spool    spoolCommand    `cmd:"" help:"Check the spool, or carry records out of it and into it."`
-	Decode   decodeCommand   `cmd:"" help:"Show the records that a message decodes to."`
-	Bench    benchCommand    `cmd:"" help:"Measure what this gateway and its disk can carry."`
-	Simulate simulateCommand `cmd:"" help:"Publish the messages of simulated devices to a broker."`
-	Version  versionCommand  `cmd:"" help:"Print the version."`
+	Init    initCommand    `cmd:"" group:"Start" help:"Write a first configuration, from flags or a few questions."`
+	Check   checkCommand   `cmd:"" group:"Start" help:"Check a configuration without starting anything."`
+	Run     runCommand     `cmd:"" group:"Start" help:"Run the agent until it is stopped."`
+	Reload  reloadCommand  `cmd:"" group:"Start" help:"Have the running agent read its configuration again."`
+	Service serviceCommand `cmd:"" group:"Start" help:"Install and control the system service."`
 
-	Query  queryCommand  `cmd:"" help:"At the centre: show values, gateways, devices, alarms, events, owners or commands."`
-	Assign assignCommand `cmd:"" help:"At the centre: hand a device to a gateway."`
-	Send   sendCommand   `cmd:"" help:"At the centre: send a command to a device."`
+	Status  statusCommand  `cmd:"" group:"Watch" help:"Show what has come in, what waits, and what is wrong."`
+	Doctor  doctorCommand  `cmd:"" group:"Watch" help:"Check each broker, sink and certificate, the disk and the clock."`
+	Devices devicesCommand `cmd:"" group:"Watch" help:"List the devices, whether they are online, and their latest values."`
+	Alarms  alarmsCommand  `cmd:"" group:"Watch" help:"List the alarms and alerts that are raised."`
+	Health  healthCommand  `cmd:"" group:"Watch" help:"Exit with 0 if the agent is running and not stuck."`
 
-	Init       initCommand       `cmd:"" help:"Write a first configuration, from flags or a few questions."`
-	Service    serviceCommand    `cmd:"" help:"Install and control the system service."`
-	Health     healthCommand     `cmd:"" help:"Exit with 0 if the agent is running and not stuck."`
-	Schema     schemaCommand     `cmd:"" help:"Print the configuration's JSON Schema, for editors."`
-	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`
-	Manual     manualCommand     `cmd:"" hidden:"" help:"Print the manual page."`
+	Dlq   dlqCommand   `cmd:"" group:"Recover" help:"See, replay or purge what could not be decoded or delivered."`
+	Spool spoolCommand `cmd:"" group:"Recover" help:"Check the spool, or carry records out of it and into it."`
+
+	Decode   decodeCommand   `cmd:"" group:"Try" help:"Show the records that a message decodes to."`
+	Simulate simulateCommand `cmd:"" group:"Try" help:"Publish the messages of simulated devices to a broker."`
+	Bench    benchCommand    `cmd:"" group:"Try" help:"Measure what this gateway and its disk can carry."`
+
+	Query  queryCommand  `cmd:"" group:"Fleet" help:"At the centre: show values, gateways, devices, alarms, events, owners or commands."`
+	Assign assignCommand `cmd:"" group:"Fleet" help:"At the centre: hand a device to a gateway."`
+	Send   sendCommand   `cmd:"" group:"Fleet" help:"At the centre: send a command to a device."`
+
+	Schema     schemaCommand     `cmd:"" group:"Other" help:"Print the configuration's JSON Schema, for editors."`
+	Completion completionCommand `cmd:"" group:"Other" help:"Print a shell's completion script."`
+	Version    versionCommand    `cmd:"" group:"Other" help:"Print the version."`
+
+	Manual manualCommand `cmd:"" hidden:"" help:"Print the manual page."`
 
 	VersionFlag kong.VersionFlag `name:"version" hidden:""`
 }
