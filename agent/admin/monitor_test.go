@@ -87,6 +87,33 @@ func TestRatesAndEstimatesFollowAnOutage(t *testing.T) {
 	}
 }
 
+func TestTheVerdictClaimsNoMoreThanTheFigures(t *testing.T) {
+	now := time.Now()
+	down := SinkStatus{State: "down", Since: now.Add(-3 * time.Second), LastError: "refused"}
+	restarted := down
+	restarted.Waiting, restarted.BacklogAgeSeconds = 9, 12*24*3600
+	for want, tc := range map[string]struct {
+		rates Rates
+		sink  SinkStatus
+	}{
+		"All is well, and quiet":                   {Rates{}, SinkStatus{State: up}},
+		"Data is flowing":                          {Rates{}, SinkStatus{State: up, Rate: 5}},
+		"Messages are coming, but give no records": {Rates{Messages: 5}, SinkStatus{State: up}},
+		"A sink is down, but nothing is waiting; sink db has been down for 3s: refused":           {Rates{}, down},
+		"Data is safe, but waiting; sink db has been down for 3s, and is 12 days behind: refused": {Rates{}, restarted},
+	} {
+		s := Status{Running: true, Rates: tc.rates, Sinks: map[string]SinkStatus{"db": tc.sink}}
+		s.judge(now)
+		got := s.Summary
+		for _, problem := range s.Problems {
+			got += "; " + problem.Text
+		}
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestTheTimeUntilFullGoesByTheSizeOfRepackedRecords(t *testing.T) {
 	s := &story{Monitor: NewMonitor(), now: time.Now(), recordBytes: 10}
 	if left := orNone(s.play(100*time.Second, "down", 0).Spool.FullSeconds); left != 999_001 {

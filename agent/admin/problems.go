@@ -4,14 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/record"
-	"github.com/edgespool/edgespool/spool"
 )
 
 const (
@@ -25,10 +21,7 @@ const (
 
 // judge sets Problems, Health and Summary, which the page, the metrics and the terminal thus share.
 func (s *Status) judge(now time.Time) {
-	s.Problems, s.Health, s.Summary = []Problem{}, Healthy, "Data is flowing"
-	if s.Rates.Messages == 0 {
-		s.Summary = "All is well, and quiet"
-	}
+	s.Problems, s.Health, s.Summary = []Problem{}, Healthy, s.activity()
 	// The first problem gives the summary, so the worst come first.
 	add := func(severity, summary, format string, args ...any) {
 		if len(s.Problems) == 0 {
@@ -64,7 +57,14 @@ func (s *Status) judge(now time.Time) {
 	for _, name := range slices.Sorted(maps.Keys(s.Sinks)) {
 		switch sink := s.Sinks[name]; {
 		case sink.State == string(drain.Down) || sink.State == string(drain.Refusing):
-			add(record.Warning, waiting, "sink %s has been %s for %s: %s", name, sink.State, Roughly(now.Sub(sink.Since)), sink.LastError)
+			summary, behind := waiting, ""
+			if !s.anyWaiting() {
+				summary = "A sink is " + sink.State + ", but nothing is waiting"
+			} else if sink.backlogAge() > now.Sub(sink.Since)+settledAge {
+				// The state's time starts anew with each restart, reload and short return of the link.
+				behind = ", and is " + Roughly(sink.backlogAge()) + " behind"
+			}
+			add(record.Warning, summary, "sink %s has been %s for %s%s: %s", name, sink.State, Roughly(now.Sub(sink.Since)), behind, sink.LastError)
 		case sink.State == Stopped && sink.Waiting > 0 && sink.LastError != "":
 			add(record.Warning, waiting, "sink %s last failed at %s: %s", name, LocalTime(sink.LastErrorTime), sink.LastError)
 		case sink.Late && sink.DrainSeconds != nil:
@@ -85,50 +85,26 @@ func (s *Status) judge(now time.Time) {
 	}
 }
 
-// DescribeDamage says in one line what happened to a file, and what it cost.
-func DescribeDamage(d spool.Damage) string {
-	var losses []string
-	for _, loss := range d.Lost {
-		text := fmt.Sprintf("%s of the queue %s lost, received", Counted(loss.Records, "record"), loss.Queue)
-		if loss.From.IsZero() {
-			losses = append(losses, fmt.Sprintf("%s before %s", text, LocalTime(loss.To)))
-		} else {
-			losses = append(losses, fmt.Sprintf("%s between %s and %s", text, LocalTime(loss.From), LocalTime(loss.To)))
+func (s *Status) anyWaiting() bool {
+	for _, sink := range s.Sinks {
+		if sink.Waiting > 0 {
+			return true
 		}
 	}
-	if d.MoreMayBeLost {
-		losses = append(losses, "what it received last may be lost uncounted")
-	} else if len(losses) == 0 {
-		losses = append(losses, "no waiting record is lost")
-	}
-	return fmt.Sprintf("%s, found %s: %s; %s", d.File, LocalTime(d.Found), d.Cause, strings.Join(losses, "; "))
+	return false
 }
 
-// Counted gives "1 record" or "2,000 records".
-func Counted(n uint64, noun string) string {
-	if n != 1 {
-		noun += "s"
+// activity is the summary of an agent without problems.
+func (s *Status) activity() string {
+	flowing := s.Rates.Records > 0
+	for _, sink := range s.Sinks {
+		flowing = flowing || sink.Rate > 0
 	}
-	return humanize.Comma(int64(n)) + " " + noun
-}
-
-// Seconds reads the durations of a Status.
-func Seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }
-
-// Roughly gives the two largest units of a duration.
-func Roughly(d time.Duration) string {
-	seconds := int64(max(d, 0) / time.Second)
-	switch minutes, hours := seconds/60, seconds/3600; {
-	case minutes == 0:
-		return fmt.Sprintf("%ds", seconds)
-	case hours == 0:
-		return fmt.Sprintf("%dm%02ds", minutes, seconds%60)
-	case hours < 24:
-		return fmt.Sprintf("%dh%02dm", hours, minutes%60)
-	default:
-		return fmt.Sprintf("%dd%02dh", hours/24, hours%24)
+	switch {
+	case flowing:
+		return "Data is flowing"
+	case s.Rates.Messages > 0:
+		return "Messages are coming, but give no records"
 	}
+	return "All is well, and quiet"
 }
-
-// LocalTime is in a form that the commands' --since and --until read back.
-func LocalTime(t time.Time) string { return t.Local().Format(time.DateTime) }

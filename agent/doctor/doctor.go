@@ -116,6 +116,8 @@ func (p *Patient) checkAgent() []Finding {
 		v.conclude("", p.StatusErr)
 	case p.Status.Running:
 		v.note(OK, "", "%s has been running for %s", p.Status.Version, admin.Roughly(time.Since(p.Status.Started)))
+	case p.Status.Spool.Bytes == 0:
+		v.note(OK, "", "it has not run yet")
 	default:
 		v.note(Warning, "start it with: edgespool run, or: edgespool service start", "it is not running")
 	}

@@ -46,12 +46,17 @@ func (d *devicesCommand) Run(c *console) error {
 }
 
 // printDeviceSummary is the part of status.
-func printDeviceSummary(out io.Writer, page *presence.Page, now time.Time) {
+func printDeviceSummary(out io.Writer, s *admin.Status, now time.Time) {
 	const most = 10
+	page := &s.Devices
 	if page.Total == 0 {
 		return
 	}
-	fmt.Fprintln(out)
+	if fmt.Fprintln(out); !s.Running {
+		// Nobody hears them now, so none can be called online.
+		fmt.Fprintf(out, "Devices: %s known; for their last state, see: edgespool devices\n", grouped(uint64(page.Total)))
+		return
+	}
 	printDevices(out, page.Counts, page.Devices[:min(most, len(page.Devices))], now)
 	if page.Total > most {
 		fmt.Fprintf(out, "%s more; see: edgespool devices\n", grouped(uint64(page.Total-most)))

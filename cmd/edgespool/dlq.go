@@ -61,7 +61,7 @@ func printCauses(j *job, causes []dlq.Cause) error {
 	fmt.Fprintln(table, "COUNT\tSINK\tOLDEST\tNEWEST\tCAUSE")
 	for _, c := range causes {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", grouped(c.Count), printable(cmp.Or(c.Sink, "-")), localTime(c.Oldest), localTime(c.Newest), printable(c.Cause))
-		fmt.Fprintf(table, "\t\t\t\t  as letter %d, %s\n", c.ExampleID, printable(c.Example))
+		fmt.Fprintf(table, "\t\t\t\t  such as letter %d: %s\n", c.ExampleID, printable(c.Example))
 	}
 	return table.Flush()
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/option"
@@ -58,8 +57,8 @@ func (s simulateCommand) Run(c *console) error {
 	sum, err := simulate.Publish(ctx, broker, plan, fleet.Next)
 	if sum != (simulate.Summary{}) {
 		seconds := max(sum.Elapsed, time.Millisecond).Seconds()
-		fmt.Fprintf(c.out, "Published %d messages (%d points, %v) in %.1f s: %.0f messages/s, %.0f points/s.\n",
-			sum.Messages, sum.Points, option.Size(sum.Bytes), seconds, float64(sum.Messages)/seconds, float64(sum.Points)/seconds)
+		fmt.Fprintf(c.out, "Published %d messages (%d points, %s) in %.1f s: %.0f messages/s, %.0f points/s.\n",
+			sum.Messages, sum.Points, byteSize(sum.Bytes), seconds, float64(sum.Messages)/seconds, float64(sum.Points)/seconds)
 	}
 	if sum.Unconfirmed > 0 {
 		fmt.Fprintf(c.out, "Another %d were sent but not confirmed.\n", sum.Unconfirmed)
@@ -87,10 +86,7 @@ var brokerPorts = map[string]string{"tcp": "1883", "mqtt": "1883", "ssl": "8883"
 // broker moves any credentials out of the URL, which is printed.
 func (s simulateCommand) broker() (simulate.Broker, error) {
 	broker := simulate.Broker{Username: s.Username, Password: option.Secret(s.Password)}
-	if !strings.Contains(s.URL, "://") {
-		s.URL = "tcp://" + s.URL
-	}
-	u, err := url.Parse(s.URL)
+	u, err := url.Parse(option.WithScheme(s.URL, "tcp"))
 	if err != nil || brokerPorts[u.Scheme] == "" || u.Hostname() == "" {
 		return broker, misusef("--url is written like tcp://host:1883, with tcp, ssl, ws or wss")
 	}

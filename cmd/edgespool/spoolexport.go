@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
@@ -75,8 +74,11 @@ func (e *spoolExportCommand) writer() (func(io.Writer) export.Writer, error) {
 	}
 }
 
+// errEmpty keeps a file of no records out of a folder, where it would pass for a visit's data.
+var errEmpty = errors.New("no records")
+
 func (e *spoolExportCommand) Run(c *console) error {
-	toFile := e.toFile()
+	toFile, asked := e.toFile(), e.Output
 	if toFile {
 		if err := e.nameFile(); err != nil {
 			return err
@@ -93,7 +95,13 @@ func (e *spoolExportCommand) Run(c *console) error {
 	}
 	return e.runJob(c, func(j *job) error {
 		var got exported
-		write := func(out io.Writer) error { return e.copyOut(j, newWriter(out), &got) }
+		write := func(out io.Writer) error {
+			err := e.copyOut(j, newWriter(out), &got)
+			if toFolder := e.Output != asked; err == nil && toFolder && got.records+got.unreadable == 0 {
+				return errEmpty
+			}
+			return err
+		}
 		summary := j.log
 		switch {
 		case toFile:
@@ -104,10 +112,13 @@ func (e *spoolExportCommand) Run(c *console) error {
 		default:
 			err = write(j.out)
 		}
-		if err != nil {
+		if errors.Is(err, errEmpty) {
+			_, err = fmt.Fprintln(summary, "There are no records to export, so no file was written.")
+			return err
+		} else if err != nil {
 			return err
 		}
-		fmt.Fprintf(summary, "Exported %s with %s.\n", counted(got.records, "record"), counted(got.points, "value"))
+		fmt.Fprintf(summary, "Exported %s with %s.\n", counted(got.records, "record"), counted(got.points, "point"))
 		if toFile {
 			fmt.Fprintf(summary, "Wrote %s.\n", e.Output)
 		}
@@ -186,46 +197,6 @@ func (e *spoolExportCommand) mark(j *job, covered map[export.Lane]spool.Ranges) 
 	j.endProgress()
 	_, err := fmt.Fprintf(j.out, "Marked %s as delivered to %s.\n", counted(marked, "record"), e.Sink)
 	return err
-}
-
-// writeNewFile returns nil once the file is whole and on disk under its name. It replaces no file: an
-// earlier export may be the only copy of its records.
-func writeNewFile(path string, write func(io.Writer) error) error {
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		return cmp.Or(err, fmt.Errorf("%s exists already; choose another name", path))
-	}
-	partial := fmt.Sprintf("%s.%d.part", path, os.Getpid())
-	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(partial)
-	out := bufio.NewWriterSize(file, 256<<10)
-	if err = write(out); err == nil {
-		err = cmp.Or(out.Flush(), file.Sync())
-	}
-	if err := cmp.Or(err, file.Close()); err != nil {
-		return err
-	}
-	if _, err := os.Lstat(path); err == nil {
-		return fmt.Errorf("%s was made meanwhile; choose another name", path)
-	}
-	if err := os.Rename(partial, path); err != nil {
-		return err
-	}
-	return syncName(path)
-}
-
-func syncName(path string) error {
-	flag := os.O_RDWR // Windows cannot sync a folder, and stores a file's name with the file.
-	if runtime.GOOS != "windows" {
-		path, flag = filepath.Dir(path), os.O_RDONLY
-	}
-	file, err := os.OpenFile(path, flag, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }
 
 // A terminalWriter takes whole lines of device text.

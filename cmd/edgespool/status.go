@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +13,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/agent/centre"
 )
 
-const watchEvery = 2 * time.Second
+const watchEvery, gatewaysPatience = 2 * time.Second, 3 * time.Second
 
 type statusCommand struct {
 	JSON  bool `help:"Print JSON; with --watch, a line each time." xor:"json"`
@@ -48,8 +50,27 @@ func (s *statusCommand) Run(c *console) error {
 				status.Page = link.URL
 			}
 		}
-		return printStatus(j.out, &status, time.Now(), paletteFor(j.out))
+		if err := printStatus(j.out, &status, time.Now(), paletteFor(j.out)); err != nil {
+			return err
+		}
+		return printGateways(j)
 	})
+}
+
+// printGateways comes last, since it has to ask the database. If that is down, the lines above say so.
+func printGateways(j *job) error {
+	if !centre.Is(j.client.Config) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(j.ctx, gatewaysPatience)
+	defer cancel()
+	gateways, err := centre.Gateways(ctx, j.client.Config, centre.Window{Limit: 1})
+	if err != nil || gateways.Total == 0 {
+		return nil
+	}
+	_, err = fmt.Fprintf(j.out, "\nGateways: %s online, %s offline; see: edgespool query gateways\n",
+		grouped(uint64(gateways.Online)), grouped(uint64(gateways.Total-gateways.Online)))
+	return err
 }
 
 func (j *job) status() (admin.Status, error) {

@@ -51,9 +51,9 @@ func printStatus(to io.Writer, s *admin.Status, now time.Time, colours palette) 
 	}
 	printTables(out, s)
 
-	used := byteSize(s.Spool.Bytes)
-	if s.Spool.Cap > 0 {
-		used += fmt.Sprintf(" of %s (%d%%)", byteSize(s.Spool.Cap), 100*s.Spool.Bytes/s.Spool.Cap)
+	used := byteSize(s.Spool.Used())
+	if s.Spool.Usable > 0 {
+		used += fmt.Sprintf(" of %s (%d%%)", byteSize(s.Spool.Usable), min(100*s.Spool.Used()/s.Spool.Usable, 100))
 	}
 	left := ""
 	if s.Spool.FullSeconds != nil {
@@ -70,7 +70,7 @@ func printStatus(to io.Writer, s *admin.Status, now time.Time, colours palette) 
 		fmt.Fprintf(out, "Status page: %s\n", printable(s.Page))
 	}
 	printSection(out, "Alarms", alarmLines(s.Alarms, now))
-	printDeviceSummary(out, &s.Devices, now)
+	printDeviceSummary(out, s, now)
 	printSection(out, "Counted", notes(s))
 	printSection(out, "Hints", s.Hints)
 	return out.Flush()

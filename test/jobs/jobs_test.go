@@ -241,7 +241,7 @@ func TestDataCarriedOutOnAStick(t *testing.T) {
 	// A second visit brings only what is new, and so does a link that comes at last.
 	well := devices.Connect(t, "tcp://"+siteAddr)
 	well.Publish("wells/w1", `{"time":"2024-07-10T06:00:00Z","level":11.9}`)
-	site.do(step{"edgespool spool export --sink db --mark-delivered --output " + stick, "Exported 1 record with 1 value."})
+	site.do(step{"edgespool spool export --sink db --mark-delivered --output " + stick, "Exported 1 record with 1 point."})
 	office.do(step{"edgespool spool import " + stick, "Imported 1 record.\nLeft out 2 records ..."})
 	well.Publish("wells/w1", `{"time":"2024-08-10T06:00:00Z","level":11}`)
 	db.uplink.Restore(t)

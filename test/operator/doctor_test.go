@@ -106,7 +106,7 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 		contains(t, subject, said[subject], c[1:]...)
 	}
 	contains(t, "Redis", said["route right/+"]+said["route wrong/+"], "lets the account read", "-> check username and password")
-	contains(t, "the agent", said["agent"], "warning: it is not running")
+	contains(t, "the agent", said["agent"], "ok: it has not run yet")
 	contains(t, "the disk", said["disk"], "can be written")
 	contains(t, "the clock", said["clock"], "ok: it says")
 	if all := fmt.Sprint(said); strings.Contains(all, "-secret") {

@@ -61,7 +61,7 @@ func TestThePageShowsTheSiteAndReplaysWithALink(t *testing.T) {
 	b.Click("#try button", "Decode")
 	b.Await("#tried", "No route takes")
 
-	b.Await("#letters", "3 held")
+	b.Await("#letters", "3 waiting")
 	b.Click("#letters button", "Show")
 	b.Await("#letters pre", "m v=1", markup)
 	b.Click("#letters button", "Try")
@@ -96,7 +96,7 @@ func TestThePageShowsTheSiteAndReplaysWithALink(t *testing.T) {
 		t.Errorf("the address is still %s", address)
 	}
 	b.Click("#letters li button", "Replay")
-	b.Await("#letters", "Replayed 2 letters as 2 records. 1 still dead", "1 held")
+	b.Await("#letters", "Replayed 2 letters as 2 records. 1 still dead", "1 waiting")
 	b.Await("#flow", "Delivered 4")
 
 	s.Stop(t)
@@ -117,7 +117,7 @@ func TestAnotherSiteInTheBrowserReadsAndChangesNothing(t *testing.T) {
 	defer other.Close()
 	b := servers.StartBrowser(t)
 	b.Open(strings.TrimSpace(s.expect(0, "status --link")))
-	b.Await("#letters", "1 held")
+	b.Await("#letters", "1 waiting")
 	b.Open(other.URL)
 	b.Await("p", "other")
 	for _, path := range []string{"/api/status", "/metrics", "/actuator/health"} {
@@ -142,7 +142,7 @@ func TestThePageStaysSmallWithManyDevicesAndLetters(t *testing.T) {
 	})
 	b := s.browse("http://" + s.admin)
 	b.Await("#states", "All 10,000")
-	b.Await("#letters [aria-busy=false]", "100,000 held")
+	b.Await("#letters [aria-busy=false]", "100,000 waiting")
 	if sum := b.Eval(`[...document.querySelectorAll("#letters .pill")].reduce((sum, e) => sum + +e.innerText.replace(",", ""), 0)`); sum != "100000" {
 		t.Errorf("the causes add up to %s", sum)
 	}
@@ -160,7 +160,7 @@ func TestThePageStaysSmallWithManyDevicesAndLetters(t *testing.T) {
 	// A new letter must not make it read the others again.
 	b.Eval("performance.clearResourceTimings()")
 	s.send("s/meter-00000 nonsense")
-	b.Await("#letters [aria-busy=false]", "100,001 held")
+	b.Await("#letters [aria-busy=false]", "100,001 waiting")
 	for measure, most := range map[string]int{
 		`performance.getEntriesByType("resource").filter(e => e.name.endsWith("dlq/list")).length`: 1,
 		`Math.max(...performance.getEntriesByType("resource").map(e => e.encodedBodySize))`:        10_000,

@@ -19,7 +19,7 @@ func TestExportInEveryFormatAndImportElsewhere(t *testing.T) {
 		until(t, "the file has all", func() bool { return strings.Count(s.written(), "\n") == 3 })
 		settle(s)
 
-		if got := s.expect(0, "spool export", "Exported 3 records with 5 values"); got != s.written() {
+		if got := s.expect(0, "spool export", "Exported 3 records with 5 points"); got != s.written() {
 			t.Errorf("the export is\n%s\nand the file sink has\n%s", got, s.written())
 		}
 		s.expect(0, "spool export -f influx", "m,device=a v=1.5,big=9007199254740993i 1782900000000000000\n", "Exported 3")
@@ -66,6 +66,10 @@ func TestAFileWithoutAFormatIsOneThatImportReads(t *testing.T) {
 	for i, output := range []string{plain, stick, stick} {
 		s.send(fmt.Sprintf(`s/a {"v":%d}`, i))
 		s.expect(0, "spool export --sink db --mark-delivered -o "+output, "Marked 1 record", "Wrote "+output)
+	}
+	s.expect(0, "spool export --sink db --mark-delivered -o "+stick, "no file was written")
+	if files, _ := os.ReadDir(stick); len(files) != 3 {
+		t.Errorf("three exports with records left %v", files)
 	}
 	office := newSite(t).configure(jsonRoute, fileSink)
 	office.expect(1, "spool import "+s.ConfigFile+" "+stick+" "+plain, "not a bundle", "Imported 3 records", "once the agent runs")

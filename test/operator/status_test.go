@@ -10,6 +10,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/test/agentproc"
+	"github.com/edgespool/edgespool/test/devices"
 	"github.com/edgespool/edgespool/test/servers"
 )
 
@@ -47,8 +48,26 @@ func TestStatusHasTheBooksAndOneHintOnRoundedIntegers(t *testing.T) {
 		}
 		if text := s.expect(0, "status", "! sink db", "cannot reach", "Dead letters: 1 waiting"); strings.Contains(text, "ticket") || strings.Contains(text, "\x1b") {
 			t.Errorf("what is no terminal got %q", text)
+		} else if strings.Contains(text, " online") != s.Running() {
+			t.Errorf("only a running agent knows who is online: %s", text)
+		}
+		if !s.Running() {
+			s.expect(1, "doctor", "it is not running")
 		}
 	})
+}
+
+func TestStatusAndTheLogSayWhatAnOutageKeepsBack(t *testing.T) {
+	t.Parallel()
+	redis := servers.FreeAddr(t)
+	s := startSite(t, jsonRoute+`, {topic: edgeData/+, format: edgebox, redis: {url: "redis://`+redis+`"}}`, unreachable(t, "db"))
+	s.send(`s/a {"n":1}`, "edgeData/Site.EB1 "+string(devices.EdgeBoxPayload(`[{"object":"a","timestamp":1718000000000,"metrics":{"v":1}}]`)))
+	s.expect(0, "status", "messages are held among the dead letters until Redis answers")
+	s.Stop(t)
+	s.Start(t)
+	for _, part := range []string{"waiting=1", "cannot reach Redis at " + redis} {
+		until(t, "the log has "+part, func() bool { return strings.Contains(s.Log(), part) })
+	}
 }
 
 func TestWatchFollowsTheAgentThroughAStop(t *testing.T) {

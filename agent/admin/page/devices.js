@@ -19,6 +19,8 @@ $('search').addEventListener('input', event => change({search: event.target.valu
 
 export async function refreshDevices(s) {
   status = s;
+  // The devices of a fleet are heard by its gateways.
+  $('devices-card').hidden = s.centre && s.devices.total === 0;
   const mine = ++round;
   const page = await call('devices/brief', {...query, limit: pageSize, values: true, offline_first: true});
   if (mine !== round) return;

@@ -63,7 +63,7 @@ function spoolCard(s) {
     h('div',
       h('h3', {title: spool.dir}, 'Spool'),
       h('p', `${bytes(used)} of ${bytes(spool.usable)}`),
-      h('p.faint', `${rate(rates.points)} values/s`),
+      h('p.faint', `${rate(rates.points)} points/s`),
       h('p.said', outlook(s))));
 }
 

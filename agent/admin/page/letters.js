@@ -52,7 +52,7 @@ function merge(all, cause) {
 function draw() {
   const sorted = [...causes.values()].sort((a, b) => b.count - a.count), {waiting} = status.dead_letters;
   show('letters',
-    h('div.head', {'aria-busy': String(reading || waiting !== lastWaiting)}, h('h2', 'Dead letters'), waiting > 0 && h('span.faint', `${number(waiting)} held`),
+    h('div.head', {'aria-busy': String(reading || waiting !== lastWaiting)}, h('h2', 'Dead letters'), waiting > 0 && h('span.faint', `${number(waiting)} waiting`),
       waiting > 0 && button('replay', '', 'Replay all', {class: 'last', disabled: replaying})),
     outcome && h(`p.outcome.${outcome.level}`, {role: 'status'}, outcome.text),
     waiting === 0 ? h('p.empty', 'Nothing has failed to decode or been refused.') : h('ul.list', sorted.slice(0, shownCauses).map(causeRow)),

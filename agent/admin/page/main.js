@@ -46,7 +46,7 @@ async function refresh() {
     showStatus(s);
     if (!document.hidden) {
       refreshLetters(s);
-    refreshGateways(s);
+      refreshGateways(s);
       await Promise.all([refreshChart(s), refreshDevices(s)]);
     }
   } catch (error) {
