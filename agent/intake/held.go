@@ -141,6 +141,9 @@ func (in *Intake) tendHeld() (wait time.Duration, commit bool) {
 		if in.rules != nil {
 			in.rules.CatchUp(in.clock.Steady(), &in.open.alarms, len(h.topics) > 0)
 		}
+		if len(h.topics) == 0 {
+			in.stamps.behind.Clear()
+		}
 	}
 	h.closing = false
 	in.room.Broadcast()

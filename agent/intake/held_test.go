@@ -127,6 +127,24 @@ func TestAMessageThatIsHeldAgainKeepsItsPlace(t *testing.T) {
 	r.wantValues(1, 2, 3)
 }
 
+func TestAnOvertakenMessageOverwritesNothingOfItsSecond(t *testing.T) {
+	r, g := newRig(t, 0), &gate{}
+	r.routes = []route.Options{{Topic: "gated/{device}", TimeField: "ts", Decoder: passable{g}}}
+	r.restart()
+	at := func(second int64, v int) input.Message {
+		return gated("a", fmt.Sprintf(`{"ts":%d,"v":%d}`, noon/1e9+second, v))
+	}
+	g.opened.Store("gated/a", true)
+	g.refused.Store(string(at(0, 2).Payload), true)
+	s := r.open("", false)
+	r.send(s, at(0, 1), at(0, 2), at(1, 3))
+	g.refused.Clear()
+	r.awaitDecoded(3)
+	r.send(s, at(1, 4))
+	r.wantValues(1, 3, 2, 4)
+	r.wantTimes(0, time.Second, time.Millisecond, time.Second+time.Millisecond)
+}
+
 func TestALongBacklogKeepsItsOrderWhileMoreArrives(t *testing.T) {
 	r, g := newGatedRig(t)
 	s, padding := r.open("", false), strings.Repeat("x", 4000)

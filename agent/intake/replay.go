@@ -53,7 +53,7 @@ func (r *Replayer) Decode(m *deadletter.Message, batch *record.Batch) route.Resu
 	}
 	r.received = m.Received
 	for i := first; i < batch.Len(); i++ {
-		r.stamps.settle(batch, i)
+		r.stamps.settle(batch, i, inTurn)
 		made := &batch.Records[i]
 		if made.Stamped && !m.Partial {
 			made.Time += besideLive

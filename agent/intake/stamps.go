@@ -34,6 +34,8 @@ type stamps struct {
 	series  record.Memo[uint64, *seriesTimes]
 	names   record.Memo[*record.Shape, []uint64]
 	prints  []uint64
+	// behind has the series as they were before held messages were overtaken.
+	behind record.Memo[uint64, *seriesTimes]
 	// latest is the highest stamp given. After a restart it stands in, as floor, for each series' own.
 	latest, floor, logged int64
 }
@@ -70,8 +72,18 @@ func (s *stamps) shift(offset int64) {
 	}
 }
 
+// A turn is a message's place among those of its sender.
+type turn uint8
+
+const (
+	inTurn turn = iota
+	// ahead of held messages, or overtaken as one of them.
+	ahead
+	overtaken
+)
+
 // settle fixes the time of record i, and returns the event to count if it had to deviate.
-func (s *stamps) settle(batch *record.Batch, i int) (event string) {
+func (s *stamps) settle(batch *record.Batch, i int, turn turn) (event string) {
 	r := &batch.Records[i]
 	if !r.Stamped && r.Time%second != 0 {
 		return ""
@@ -80,6 +92,16 @@ func (s *stamps) settle(batch *record.Batch, i int) (event string) {
 	times, known := s.series.Get(key)
 	if !known {
 		times = &seriesTimes{second: math.MinInt64, slot: math.MinInt64}
+	}
+	if turn != inTurn && !r.Stamped {
+		// Going back to an earlier second would forget which milliseconds of either are taken.
+		switch before, forked := s.behind.Get(key); {
+		case turn == overtaken && forked && r.Time < times.second:
+			return s.place(batch, i, before)
+		case turn == ahead && !forked && r.Time != times.second:
+			s.behind.Budget = seriesBudget / 4
+			s.behind.Put(key, &seriesTimes{second: times.second, slot: times.slot, digest: times.digest}, 64+8*cap(times.fields))
+		}
 	}
 	room := cap(times.fields)
 	if r.Stamped {

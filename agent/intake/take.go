@@ -104,15 +104,26 @@ func (s *stream) take(m *input.Message, now int64) (fault error) {
 		g.oldest = now
 	}
 	g.newest = now
+	turn := s.turnOf(m)
 	for i := first; i < g.batch.Len(); i++ {
 		books.Records++
 		books.Points += uint64(len(g.batch.Records[i].Shape.Fields))
-		if event := in.stamps.settle(&g.batch, i); event != "" {
+		if event := in.stamps.settle(&g.batch, i, turn); event != "" {
 			port.count(event, 1)
 		}
 	}
-	in.judge(first, !s.late && len(in.held.topics) > 0 && !in.router.Queues(port.name, m.Topic))
+	in.judge(first, turn == ahead)
 	return nil
+}
+
+func (s *stream) turnOf(m *input.Message) turn {
+	switch in := s.port.intake; {
+	case len(in.held.topics) == 0 || in.router.Queues(s.port.name, m.Topic):
+		return inTurn
+	case s.late:
+		return overtaken
+	}
+	return ahead
 }
 
 func (s *stream) bury(m *input.Message, payload []byte, now int64, reason error, partial bool) {
