@@ -114,7 +114,13 @@ func TestALateAgentAsksForARebirthAndItsAliasesSurviveAKill(t *testing.T) {
 	m := servers.StartMosquitto(t, servers.MosquittoOptions{})
 	node := devices.StartEdgeNode(t, devices.EdgeNodeOptions{URL: m.URL})
 	node.Await("born")
-	a := startAgent(t, "type: mqtt, url: "+m.URL)
+	config, err := os.ReadFile("../../configs/sparkplug.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	a := agentproc.New(t, agentproc.Options{Config: string(config), Env: []string{"MQTT_URL=" + m.URL}})
+	a.Start(t)
+	a.WaitInputsUp(t)
 	node.Do(1)
 	node.Await("born")
 	node.Do(2)
