@@ -105,7 +105,7 @@ func TestALoginOverTLS(t *testing.T) {
 	trust := option.TLS{CA: option.Path(certs.CAFile)}
 	for want, settings := range map[string]Redis{
 		"HZ a=1i": {URL: option.Secret(strings.Replace(server.TLSURL, "://", "://:right-secret@", 1)), TLS: trust},
-		"a=1i":  {Password: "right-secret", TLS: trust}, "WRONGPASS": {Password: "wrong-secret", TLS: trust}, "certificate": {Password: "right-secret"},
+		"a=1i":    {Password: "right-secret", TLS: trust}, "WRONGPASS": {Password: "wrong-secret", TLS: trust}, "certificate": {Password: "right-secret"},
 	} {
 		settings.URL = cmp.Or(settings.URL, option.Secret(server.TLSURL))
 		got := open(t, route.Env{MayWait: true}, Options{Redis: &settings}, route.Options{}).Spell(points(`"a":1`))
