@@ -165,35 +165,3 @@ func estimate(distance, speed float64) *float64 {
 	}
 	return new(float64(int64(max(distance, 0)/speed + 1)))
 }
-
-type historyRequest struct {
-	Seconds float64 `json:"seconds"`
-}
-
-// A moment is one point of the history.
-type moment struct {
-	AgeSeconds float64           `json:"age_seconds"`
-	SpoolUsed  int64             `json:"spool_used"`
-	Waiting    map[string]uint64 `json:"waiting"`
-}
-
-// history gives the finest samples that cover the time asked for, oldest first.
-func (a *api) history(request historyRequest) ([]moment, error) {
-	m, now := a.Monitor, time.Now()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	moments, reached := []moment{}, now
-	for _, kept := range m.samples {
-		for _, s := range slices.Backward(kept) {
-			if age := now.Sub(s.at).Round(time.Millisecond).Seconds(); s.at.Before(reached) && age <= request.Seconds {
-				point := moment{AgeSeconds: age, SpoolUsed: s.used, Waiting: map[string]uint64{}}
-				for _, sink := range s.sinks {
-					point.Waiting[sink.name] = sink.waiting
-				}
-				moments, reached = append(moments, point), s.at
-			}
-		}
-	}
-	slices.Reverse(moments)
-	return moments, nil
-}

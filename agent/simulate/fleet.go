@@ -28,8 +28,8 @@ type device interface {
 	next(buf []byte, at time.Time) Message
 }
 
-// A Kind is a sort of fleet.
-type Kind struct {
+// A fleetKind is a sort of fleet.
+type fleetKind struct {
 	Name string
 	// Devices is the size of a usual fleet, and Interval the time between two messages of one device.
 	Devices  int
@@ -39,8 +39,8 @@ type Kind struct {
 	make   func(f *Fleet, index int) device
 }
 
-// Kinds lists the sorts of fleet. The last three are the workloads of the benchmark.
-var Kinds = []Kind{
+// kinds lists the sorts of fleet. The last three are the workloads of the benchmark.
+var kinds = []fleetKind{
 	{"mixed", 9, time.Second, 100, newMixed},
 	{"tasmota", 20, 5 * time.Second, 30, newPlug},
 	{"edgebox", 2, time.Second, edgeBoxPoints, newEdgeBox},
@@ -67,11 +67,11 @@ type Fleet struct {
 
 // NewFleet makes devices of the named kind; 0 asks for the usual number.
 func NewFleet(kind string, devices int, seed uint64) (*Fleet, error) {
-	at := slices.IndexFunc(Kinds, func(k Kind) bool { return strings.EqualFold(k.Name, kind) })
+	at := slices.IndexFunc(kinds, func(k fleetKind) bool { return strings.EqualFold(k.Name, kind) })
 	if at < 0 {
 		return nil, fmt.Errorf("unknown kind %q; choose from %s", kind, KindNames())
 	}
-	k := Kinds[at]
+	k := kinds[at]
 	if most := maxPoints / k.points; devices < 0 || devices > most {
 		return nil, fmt.Errorf("a fleet of the kind %s has from 1 to %d devices", k.Name, most)
 	}
@@ -87,8 +87,8 @@ func NewFleet(kind string, devices int, seed uint64) (*Fleet, error) {
 
 // KindNames lists the names of the kinds for a message.
 func KindNames() string {
-	names := make([]string, len(Kinds))
-	for i, k := range Kinds {
+	names := make([]string, len(kinds))
+	for i, k := range kinds {
 		names[i] = k.Name
 	}
 	return strings.Join(names, ", ")

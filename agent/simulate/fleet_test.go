@@ -22,7 +22,7 @@ func mustFleet(t testing.TB, kind string, devices int, seed uint64) *Fleet {
 }
 
 func TestTheSeedDecidesTheMessages(t *testing.T) {
-	for _, kind := range Kinds {
+	for _, kind := range kinds {
 		take := func(seed uint64) []Message { return mustFleet(t, kind.Name, 3, seed).Take(30, noon) }
 		if !reflect.DeepEqual(take(7), take(7)) {
 			t.Errorf("%s: one seed gives two results", kind.Name)
@@ -76,7 +76,7 @@ func TestDecimalsKeepAllTheirDigits(t *testing.T) {
 }
 
 func TestGeneratingAllocatesNothing(t *testing.T) {
-	for _, kind := range Kinds {
+	for _, kind := range kinds {
 		fleet := mustFleet(t, kind.Name, 3, 1)
 		fleet.Take(30, noon)
 		if n := testing.AllocsPerRun(100, func() { fleet.Next(noon) }); n != 0 {
@@ -86,7 +86,7 @@ func TestGeneratingAllocatesNothing(t *testing.T) {
 }
 
 func BenchmarkNext(b *testing.B) {
-	for _, kind := range Kinds {
+	for _, kind := range kinds {
 		b.Run(kind.Name, func(b *testing.B) {
 			fleet, points := mustFleet(b, kind.Name, 0, 1), 0
 			for b.Loop() {

@@ -17,7 +17,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/edgespool/edgespool/agent/config"
-	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/simulate"
 	"github.com/edgespool/edgespool/agent/sink"
 	"github.com/edgespool/edgespool/agent/sizing"
@@ -129,7 +128,7 @@ func printSizing(out io.Writer, r sizing.Report, pointsPerSecond float64) {
 	fmt.Fprintf(out, "Sync        %.1f ms, at worst %.1f ms\n", r.Sync.Seconds()*1000, r.SlowestSync.Seconds()*1000)
 	fmt.Fprintf(out, "Stores      %s points/s\n", threeDigits(r.Stored))
 	fmt.Fprintf(out, "Delivers    %s points/s, if the link and the database keep up\n", threeDigits(r.Delivered))
-	fmt.Fprintf(out, "Backlog     %.2f bytes a point, with room for %v\n", r.BytesPerPoint, option.Size(r.Room))
+	fmt.Fprintf(out, "Backlog     %.2f bytes a point, with room for %s\n", r.BytesPerPoint, byteSize(r.Room))
 	fmt.Fprintf(out, "Outage      %s days at %s points/s\n", threeDigits(float64(r.Room)/perDay), threeDigits(pointsPerSecond))
 }
 
