@@ -114,7 +114,7 @@ func (l *loader) environmentTree() *node {
 
 // defaults returns the options of a type, or nil if there is no such type.
 func defaults[Options any](types map[string]func() Options, name string) any {
-	if newOptions := types[chosen(name, slices.Collect(maps.Keys(types)))]; newOptions != nil {
+	if newOptions := types[Chosen(name, slices.Collect(maps.Keys(types)))]; newOptions != nil {
 		return newOptions()
 	}
 	return nil

@@ -53,7 +53,7 @@ func (l *loader) text(p place) (string, bool) {
 
 // choose returns the one of choices that the value at p spells. The noun says what they are.
 func (l *loader) choose(p place, noun string, choices []string) (string, bool) {
-	return l.chooseBy(chosen, p, noun, choices)
+	return l.chooseBy(Chosen, p, noun, choices)
 }
 
 func (l *loader) chooseBy(match func(text string, choices []string) string, p place, noun string, choices []string) (string, bool) {

@@ -51,8 +51,8 @@ var (
 	}
 )
 
-// chosen is spelled for a value, which may also have another name.
-func chosen(text string, choices []string) string {
+// Chosen returns the one of choices that text spells or is another name for, or "". Flags read their values by it too.
+func Chosen(text string, choices []string) string {
 	if match := release.FindStringSubmatch(fold(text)); match != nil {
 		return cmp.Or(spelled(text, choices), spelled(match[1], choices), spelled(match[2], choices))
 	}

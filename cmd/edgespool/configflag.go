@@ -49,12 +49,15 @@ func (f configFlag) path() string {
 	if named := cmp.Or(f.Config, os.Getenv("EDGESPOOL_CONFIG")); named != "" {
 		return named
 	}
-	for _, usual := range []string{configName, systemConfig()} {
-		for _, path := range []string{usual, strings.TrimSuffix(usual, "yaml") + "yml"} {
-			// A file that cannot be read must be reported, not passed over.
-			if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-				return path
-			}
+	return cmp.Or(present(configName), present(systemConfig()))
+}
+
+// present returns a usual path, or its twin in .yml, or "" if neither exists.
+func present(usual string) string {
+	for _, path := range []string{usual, strings.TrimSuffix(usual, "yaml") + "yml"} {
+		// A file that cannot be read must be reported, not passed over.
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path
 		}
 	}
 	return ""

@@ -29,4 +29,7 @@ func TestTheBuiltInConfigurationServesOnlyWithoutAnyFile(t *testing.T) {
 	if _, err := (configFlag{}).load(); err == nil {
 		t.Error("an empty file was passed over for the built-in configuration")
 	}
+	if (initCommand{}).target() == configName {
+		t.Error("init would hide edgespool.yml behind a new file")
+	}
 }

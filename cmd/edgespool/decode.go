@@ -3,10 +3,12 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -65,7 +67,7 @@ func (d decodeCommand) Run(c *console) error {
 }
 
 func (d decodeCommand) routes() ([]route.Options, error) {
-	name := strings.ToLower(d.Format)
+	name := cmp.Or(config.Chosen(d.Format, slices.Concat(slices.Collect(maps.Keys(catalog().Formats)), catalog().LeftOut.Formats)), d.Format)
 	newOptions := catalog().Formats[name]
 	switch {
 	case slices.Contains(catalog().LeftOut.Formats, name):

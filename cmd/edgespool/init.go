@@ -96,7 +96,7 @@ func (k initCommand) target() string {
 	if _, err := os.Stat(filepath.Dir(service.ConfigFile())); err == nil {
 		return service.ConfigFile()
 	}
-	return configName
+	return cmp.Or(present(configName), configName) // A new .yaml would hide the .yml that is in use.
 }
 
 func (k initCommand) plan(c *console, ask setup.Asker) (*setup.Plan, error) {

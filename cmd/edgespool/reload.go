@@ -11,7 +11,7 @@ type reloadCommand struct {
 }
 
 func (reloadCommand) Help() string {
-	return "SIGHUP does the same. No message is lost. If the file is refused, the agent runs on as it was."
+	return "SIGHUP does the same. Nothing that was acknowledged is lost. If the file is refused, the agent runs on as it was."
 }
 
 func (r reloadCommand) Run(c *console) error {

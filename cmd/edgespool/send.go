@@ -98,6 +98,7 @@ func (s *sendCommand) await(ctx context.Context, cfg *config.Config, id string) 
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
+			return page.Rows[0], result, nil // The caller says that it may still run.
 		}
 	}
 }

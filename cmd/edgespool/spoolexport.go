@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/admin"
+	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/export"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/sinks/jsonlines"
@@ -53,14 +54,15 @@ func (e *spoolExportCommand) writer() (func(io.Writer) export.Writer, error) {
 		unnamed = "bundle" // The file may become the only copy, and no other format can be imported.
 	}
 	byName := strings.TrimPrefix(filepath.Ext(e.Output), ".")
-	switch name := strings.ToLower(cmp.Or(e.Format, byName, unnamed)); name {
+	name := cmp.Or(e.Format, byName, unnamed)
+	switch config.Chosen(name, []string{"bundle", "influx", "lp", "jsonl", "ndjson", "csv"}) {
 	case "bundle":
 		return func(out io.Writer) export.Writer { return export.NewBundleWriter(out) }, nil
-	case "influx", "lp", "line", "lineprotocol", "line-protocol":
+	case "influx", "lp":
 		return func(out io.Writer) export.Writer {
 			return export.NewTextWriter(out, "", new(lineproto.Encoder).AppendRecord)
 		}, nil
-	case "json", "jsonl", "ndjson":
+	case "jsonl", "ndjson":
 		var encoder jsonlines.Encoder
 		return func(out io.Writer) export.Writer {
 			return export.NewTextWriter(out, "", func(dst []byte, batch *record.Batch, i int) []byte {
