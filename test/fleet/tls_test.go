@@ -38,7 +38,7 @@ func TestRabbitMQOverTLS(t *testing.T) {
 	o.Broker.URL = option.Secret(p.broker.TLSURL)
 	refusesToConnect(t, o, "unknown authority")
 	o.Broker.TLS.CA = option.Path(certs.CAFile)
-	refusesToConnect(t, o, "certificate")
+	refusesToConnect(t, o, "may demand a client certificate")
 	o.Broker.TLS.Cert, o.Broker.TLS.Key = option.Path(certs.ClientCertFile), option.Path(certs.ClientKeyFile)
 	showsItsCertificate(t, o)
 	write(t, sinktest.Connect(t, o), recordtest.Batch(reading("", "", "pump", time.Now(), v(1.5))))

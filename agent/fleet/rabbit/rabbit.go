@@ -105,6 +105,10 @@ func (o *Options) Dial(ctx context.Context, dial Dialer, name string) (*Conn, er
 			SASL: []amqp.Authentication{uri.PlainAuth()}, Vhost: uri.Vhost, Heartbeat: heartbeat, FrameSize: 128 << 10, Locale: "en_US",
 			Properties: amqp.Table{"product": "edgespool", "connection_name": name},
 		})
+		// In TLS 1.3 a server refuses a client's certificate only after the handshake, and the library may lose its words.
+		if err != nil && secure != nil && !errors.Is(err, amqp.ErrCredentials) && !errors.Is(err, amqp.ErrVhost) {
+			err = fmt.Errorf("%w; the broker may demand a client certificate that it trusts, under tls.cert and tls.key", err)
+		}
 	}
 	if err != nil {
 		c.cut(err)
