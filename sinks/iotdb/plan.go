@@ -111,7 +111,7 @@ func newPlan(m model) *plan {
 		targetIndex: map[string]int32{}, seriesGroup: map[record.Series]int32{}, shapeGroup: map[*record.Shape]int32{},
 		guessed: map[*place]reading{},
 	}
-	p.places.Budget, p.layouts.Budget = 2<<20, 1<<20
+	p.places.Budget, p.layouts.Budget = 5<<19, 1<<20
 	return p
 }
 
