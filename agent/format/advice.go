@@ -25,6 +25,9 @@ type advice struct {
 	mu            sync.Mutex
 	roundedFields []string
 	offsets       []clockOffset
+	// untimed counts the first records without the route's time_field, until one has had it.
+	untimed int
+	timed   bool
 }
 
 type clockOffset struct {
@@ -38,6 +41,15 @@ func (a *advice) rounded(field string) {
 		defer a.mu.Unlock()
 		a.roundedFields = append(a.roundedFields, field)
 	}
+}
+
+func (a *advice) observeTimeField(found bool) {
+	if a.timed || !found && a.untimed == steadyRecords {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.timed, a.untimed = found, a.untimed+1
 }
 
 // observeClock takes how far a time that named no zone is ahead of the receive time.
@@ -72,6 +84,9 @@ func (b *Builder) Hints() []string {
 	b.advice.mu.Lock()
 	defer b.advice.mu.Unlock()
 	var hints []string
+	if !b.advice.timed && b.advice.untimed == steadyRecords {
+		hints = append(hints, fmt.Sprintf("no record has had the field %q that time_field names; check its spelling and letter case", b.rules.TimeField))
+	}
 	for _, o := range b.advice.offsets {
 		direction := "ahead of"
 		if o.ahead < 0 {

@@ -266,6 +266,9 @@ func (b *Builder) emit() error {
 	if b.outcome.Records == MaxRecords {
 		return errRecords
 	}
+	if b.rules.TimeField != "" {
+		b.advice.observeTimeField(p.time != nil)
+	}
 	if p.time != nil {
 		if b.time, err = b.readTime(b.asText(&b.cells[p.time.cell], p.time.from), b.rules.TimeFormat); err != nil {
 			return err

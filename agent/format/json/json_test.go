@@ -132,3 +132,17 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestATimeFieldThatNoRecordHasIsPointedOut(t *testing.T) {
+	r := formattest.Open(t, NewOptions(), route.Options{Topic: "t", TimeField: "time"})
+	for range 5 {
+		r.Spell(`{"Time":1718000000,"v":1}`)
+	}
+	if hints := strings.Join(r.Hints(), "\n"); !strings.Contains(hints, `"time" that time_field names`) {
+		t.Errorf("hints: %s", hints)
+	}
+	r.Spell(`{"time":1718000000,"v":1}`)
+	if r.Spell(`{"v":1}`); len(r.Hints()) > 0 {
+		t.Errorf("the hint outlives its cause: %s", r.Hints())
+	}
+}
