@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 	"golang.org/x/term"
@@ -110,10 +111,11 @@ func report(c *console, err error) int {
 	return exitFailure
 }
 
-// untilInterrupted returns a context that SIGTERM or Ctrl-C ends. A second signal ends the process.
+// untilInterrupted returns a context that SIGTERM or Ctrl-C ends. Another signal ends the process,
+// but not in the first second: timeout(1) sends two at once.
 func untilInterrupted() (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	return ctx, stop
 }
 
