@@ -2,7 +2,9 @@ package format
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/edgespool/edgespool/agent/record"
@@ -10,6 +12,9 @@ import (
 
 // seriesBudget holds some twenty thousand series. Beyond it, a record costs three small allocations more.
 const seriesBudget = 4 << 20
+
+// ownTagPrefix begins the tags that say whose a record is in a fleet.
+const ownTagPrefix = "edgespool_"
 
 // A series is a record.Series with what has been seen of its device's clock.
 type series struct {
@@ -47,7 +52,12 @@ func (t *seriesTable) find(measurement, tags, topicTags []byte) (*series, error)
 	name := cmp.Or(t.rules.Measurement, next(), t.fallback)
 	t.tags = t.tags[:0]
 	for len(rest) > 0 {
-		t.tags = append(t.tags, record.Tag{Key: next(), Value: next()})
+		fromPayload := len(rest) > len(topicTags)
+		tag := record.Tag{Key: next(), Value: next()}
+		if fromPayload && strings.HasPrefix(tag.Key, ownTagPrefix) && !MatchAny(t.rules.TagKeys, tag.Key) {
+			return nil, fmt.Errorf("a sender may not set the agent's own tags, unless the route's tag_keys lists them: %q", Excerpt(tag.Key))
+		}
+		t.tags = append(t.tags, tag)
 	}
 	if !valid {
 		return nil, errNotUTF8

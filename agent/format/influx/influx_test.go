@@ -105,3 +105,10 @@ const line = `air\ flow,site=north a=1.5,b=2i,c=3u,d=t,e="x\"",f=0.1234567890123
 func TestDecodingAllocatesNothing(t *testing.T) { open(t).ExpectNoAllocations(t, []byte(line+line)) }
 
 func FuzzDecode(f *testing.F) { open(f).Fuzz(f, line, "# c\r\nm v=.5") }
+
+func TestASenderCannotChooseItsTenant(t *testing.T) {
+	const line = "m,edgespool_tenant=acme v=1"
+	open(t).Expect(t, map[string]string{line: "error: a sender may not set the agent's own tags"})
+	formattest.Open(t, NewOptions(), route.Options{TagKeys: []string{"edgespool_*"}}).Expect(t, map[string]string{line: line})
+	formattest.Open(t, NewOptions(), route.Options{Tags: map[string]string{"edgespool_tenant": "acme"}}).Expect(t, map[string]string{"m v=1": line})
+}
