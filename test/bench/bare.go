@@ -16,15 +16,17 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dop251/goja"
+
 	mqtt "github.com/edgespool/edgespool/agent/input/mqtt/client"
 	"github.com/edgespool/edgespool/agent/option"
 	"github.com/edgespool/edgespool/agent/simulate"
 )
 
-// bareServers stand where the agent would, and decode, keep and deliver nothing. What one costs is beyond the
+// bareServers stand where the agent would, and keep and deliver nothing. What one costs is beyond the
 // agent's reach. Each calls took for every message that it answers.
 var bareServers = map[string]func(addr, dir string, took func()) error{
-	"http": bareHTTP, "tcp": bareTCP, "mqtt": bareSubscriber,
+	"http": bareHTTP, "tcp": bareTCP, "mqtt": bareSubscriber, "goja": bareScript,
 }
 
 // bare measures one of bareServers, in a process of its own.
@@ -83,6 +85,32 @@ func bareTCP(addr, _ string, took func()) error {
 		}
 	}
 	return err
+}
+
+const benchScript = "function main(text) { return {fields: JSON.parse(text)} }"
+
+// bareScript runs the script on each line of one sender, and does not look at the result.
+func bareScript(addr, _ string, took func()) error {
+	vm := goja.New()
+	if _, err := vm.RunString(benchScript); err != nil {
+		return err
+	}
+	main, _ := goja.AssertFunction(vm.Get("main"))
+	sockets, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	conn, err := sockets.Accept()
+	if err != nil {
+		return err
+	}
+	lines := bufio.NewScanner(bufio.NewReaderSize(conn, 64<<10))
+	for lines.Scan(); lines.Scan(); took() { // The first is the login.
+		if _, err := main(goja.Undefined(), vm.ToValue(lines.Text())); err != nil {
+			return err
+		}
+	}
+	return lines.Err()
 }
 
 // narrowWindow is Mosquitto's own for MQTT 3.1.1.

@@ -150,7 +150,7 @@ func dialCoAP(ctx context.Context, addr, _ string) (client, error) {
 // viaLines sends over one TCP connection without waiting, as the publisher does over MQTT.
 func viaLines(s *scope) source {
 	addr := servers.FreeAddr(s)
-	return source{keys: fmt.Sprintf("type: tcp, listen: %q", addr), dial: func() (sender, error) {
+	return source{keys: fmt.Sprintf("type: tcp, listen: %q", addr), addr: addr, dial: func() (sender, error) {
 		conn, err := net.Dial("tcp", addr)
 		if err != nil {
 			return nil, err

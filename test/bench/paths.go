@@ -33,6 +33,7 @@ const (
 	smallName = "JSON, 14 numbers"
 	wideName  = "JSON, wide"
 	bareName  = "value"
+	gojaName  = "Floor: goja only runs the script"
 )
 
 // direct leaves Mosquitto out, which is slower than the agent.
@@ -90,7 +91,8 @@ func allPaths(section *scope) []path {
 		spelled("influx", "", asLineProtocol, plainName, 1),
 		// It has a record for each point.
 		spelled("kairosdb", "", asKairosDB, bareName, 0.3),
-		spelled("script", `script: "function main(text) { return {fields: JSON.parse(text)} }"`, nil, "", 0.1),
+		{name: gojaName, bare: "goja", setup: setup{work: plain, input: viaLines}, share: 0.3},
+		spelled("script", fmt.Sprintf("script: %q", benchScript), nil, gojaName, 0.3),
 
 		{name: "1,000 range rules", like: wideName, setup: setup{work: wide, input: direct, config: rangeRules(ownPoint)}, share: 0.3},
 
