@@ -105,6 +105,14 @@ var valueShown = map[string]string{
 	"time": `to_char(time, 'YYYY-MM-DD"T"HH24:MI:SS') || rtrim(rtrim(to_char(time, '.US') || to_char(nanos, 'FM000'), '0'), '.') || 'Z'`,
 }
 
+// timeShown spells a column of times with Z, as a value's time is, in place of +00:00. It is empty for any other.
+func timeShown(column string) string {
+	if !slices.Contains([]string{"time", "last_contact", "reported", "since", "finished"}, column) {
+		return ""
+	}
+	return "replace(to_json(" + column + ") #>> '{}', '+00:00', 'Z')"
+}
+
 func (s *schema) listing(q fleet.Query) (*listing, error) {
 	const columns = "time device measurement tags point value gateway token"
 	v := s.view(q)

@@ -97,7 +97,7 @@ func (l *listing) statement(q fleet.Query) (string, pgx.NamedArgs, error) {
 		after, since = fmt.Sprintf("(%s) %s (%s)", strings.Join(keys, ", "), beyond, strings.Join(given, ", ")), "greatest("+since+", "+given[0]+")"
 	}
 	for name := range strings.FieldsSeq(l.columns) {
-		object = append(object, fmt.Sprintf("'%s', %s", name, cmp.Or(l.shown[name], name)))
+		object = append(object, fmt.Sprintf("'%s', %s", name, cmp.Or(l.shown[name], timeShown(name), name)))
 	}
 	// The page is cut before its rows are spelled.
 	return fmt.Sprintf("SELECT json_build_object(%s)::text, ARRAY[%s] FROM (SELECT * FROM (%s) listed WHERE %s AND %s ORDER BY %[6]s LIMIT @rows) page ORDER BY %[6]s",
