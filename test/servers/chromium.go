@@ -214,11 +214,3 @@ func (b *Browser) Emulate(width, height int, scheme string) {
 	b.Call("Emulation.setDeviceMetricsOverride", map[string]any{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil)
 	b.Call("Emulation.setEmulatedMedia", map[string]any{"features": []any{map[string]string{"name": "prefers-color-scheme", "value": scheme}}}, nil)
 }
-
-// Screenshot returns a PNG of the window.
-func (b *Browser) Screenshot() []byte {
-	b.t.Helper()
-	var shot struct{ Data []byte }
-	b.Call("Page.captureScreenshot", nil, &shot)
-	return shot.Data
-}
