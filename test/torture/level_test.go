@@ -4,6 +4,7 @@ package torture
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -19,20 +20,23 @@ type gauge struct {
 	unit float64
 	// slack is how many units the late median may pass the early one.
 	slack float64
+	// atRest judges it only while the devices are away, as their connections would hide a small leak.
+	atRest bool
 }
 
 const mebibyte = 1 << 20
 
 var gauges = []gauge{
-	{"Resident memory, MiB", "process_resident_memory_bytes", mebibyte, 6},
-	{"Live heap, MiB", "go_gc_heap_live_bytes", mebibyte, 2},
-	{"Open files and sockets", "process_open_fds", 1, 10},
-	{"Goroutines", "go_goroutines", 1, 15},
+	{"Resident memory, MiB", "process_resident_memory_bytes", mebibyte, 5, false},
+	{"Live heap, MiB", "go_gc_heap_live_bytes", mebibyte, 2, false},
+	{"Open files and sockets", "process_open_fds", 1, 8, true},
+	{"Goroutines", "go_goroutines", 1, 8, true},
 }
 
 // A reading has a value for each of the gauges.
 type reading struct {
 	at     time.Duration
+	atRest bool
 	values []float64
 }
 
@@ -53,7 +57,7 @@ func readGauges(metrics string) (values []float64, err error) {
 
 // judgeLevels cuts a run into fifths, and holds the last against the second: in the first, caches and pools fill.
 // Medians leave out what a trouble takes for a while.
-func judgeLevels(readings []reading, length time.Duration) (table string, grown []string) {
+func judgeLevels(readings []reading, length time.Duration) (table string, unlevel []string) {
 	const parts = 5
 	table = "| Median in minutes |"
 	for part := range time.Duration(parts) {
@@ -61,32 +65,46 @@ func judgeLevels(readings []reading, length time.Duration) (table string, grown 
 	}
 	table += " Peak |\n" + strings.Repeat("| --- ", parts+2) + "|\n"
 	for i, g := range gauges {
-		var windows [parts][]float64
-		for _, s := range readings {
-			part := min(s.at*parts/length, parts-1)
-			windows[part] = append(windows[part], s.values[i])
+		var (
+			windows [parts][]float64
+			peak    float64
+		)
+		for _, r := range readings {
+			if peak = max(peak, r.values[i]); r.atRest == g.atRest {
+				part := min(r.at*parts/length, parts-1)
+				windows[part] = append(windows[part], r.values[i])
+			}
 		}
 		table += "| " + g.title
 		for _, window := range windows {
 			table += fmt.Sprintf(" | %.3g", median(window))
 		}
-		table += fmt.Sprintf(" | %.3g |\n", slices.Max(slices.Concat(windows[:]...)))
-		if median(windows[parts-1]) > median(windows[1])+g.slack {
-			grown = append(grown, g.title)
+		table += fmt.Sprintf(" | %.3g |\n", peak)
+		// A window without a reading fails too.
+		if level := median(windows[parts-1]) <= median(windows[1])+g.slack; !level {
+			unlevel = append(unlevel, g.title)
 		}
 	}
-	return table, grown
+	return table, unlevel
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return math.NaN()
+	}
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
 
 func TestLevelsTellALeakFromWarmingUpAndSpikes(t *testing.T) {
 	var readings []reading
 	for i := range 100 {
-		warming, spiking, leaking := float64(min(i, 15)), float64(i%10/9*i), float64(i)/2
-		readings = append(readings, reading{time.Duration(i), []float64{warming, spiking, leaking, 7}})
+		warming, spiking, leaking := float64(min(i, 15)), float64(i%10/8*i), float64(i)/2
+		readings = append(readings, reading{time.Duration(i), i%2 == 1, []float64{warming, spiking, leaking, 7}})
 	}
-	if table, grown := judgeLevels(readings, 100); !slices.Equal(grown, []string{gauges[2].title}) {
-		t.Errorf("these have grown: %v\n%s", grown, table)
+	if table, unlevel := judgeLevels(readings, 100); !slices.Equal(unlevel, []string{gauges[2].title}) {
+		t.Errorf("these are not level: %v\n%s", unlevel, table)
+	}
+	if _, unlevel := judgeLevels(readings[:50], 100); len(unlevel) != len(gauges) {
+		t.Errorf("of a run that was not watched to its end, only %v are not level", unlevel)
 	}
 }

@@ -61,6 +61,9 @@ type soak struct {
 	reloads   int
 	// slowest is the longest time from the end of some troubles until all had caught up.
 	slowest time.Duration
+	began   time.Time
+	// rests are the readings taken while the devices were away.
+	rests []reading
 }
 
 func TestSoak(t *testing.T) {
@@ -68,14 +71,15 @@ func TestSoak(t *testing.T) {
 	length, longestTrouble := cmp.Or(*soakFor, 8*time.Second), min(max(*soakFor/60, time.Second), 40*time.Second)
 	s := newSoak(t)
 	var readings []reading
+	s.began = time.Now()
 	tcp := s.senders[slices.IndexFunc(s.senders, func(s *sender) bool { return s.name == "tcp" })]
 	stop := background(t,
 		func(ctx context.Context) { s.near.run(ctx, t) },
 		func(ctx context.Context) { s.far.run(ctx, t) },
 		func(ctx context.Context) { visit(ctx, tcp.link.Addr) },
-		func(ctx context.Context) { readings = s.watch(ctx, length) })
+		func(ctx context.Context) { readings = s.watch(ctx) })
 	var deck, hand []card
-	for began := time.Now(); time.Since(began) < length; {
+	for time.Since(s.began) < length {
 		if len(deck) == 0 {
 			deck = s.shuffledTroubles()
 		}
@@ -86,10 +90,10 @@ func TestSoak(t *testing.T) {
 	s.gateway.WaitDrained(t, int(s.far.acknowledged.Messages))
 	s.gateway.Stop(t)
 	if *soakFor > 0 {
-		table, grown := judgeLevels(readings, length)
+		table, unlevel := judgeLevels(slices.Concat(readings, s.rests), length)
 		t.Logf("the slowest recovery took %v\n\n%s", s.slowest.Round(time.Second), table)
-		if len(grown) > 0 {
-			t.Errorf("not level: %q", grown)
+		if len(unlevel) > 0 {
+			t.Errorf("not level: %q", unlevel)
 		}
 	}
 	s.struck["values of simulated devices"] = int(s.near.acknowledged.Points + s.far.acknowledged.Points)
@@ -148,8 +152,33 @@ func (s *soak) endure(hand []card, longest time.Duration) {
 	}
 	end()
 	s.awaitRecovery()
+	if *soakFor > 0 {
+		s.rest()
+	}
 	s.refuseReload()
 	s.reload()
+}
+
+// rest has all devices of the listeners leave, and notes the lowest that each gauge then comes to.
+func (s *soak) rest() {
+	for _, sender := range s.senders {
+		if sender.link != nil && !sender.subscribes {
+			sender.link.Cut()
+			defer sender.link.Restore(s.t)
+		}
+	}
+	var lowest []float64
+	for range 10 {
+		time.Sleep(200 * time.Millisecond)
+		values, err := readGauges(string(s.get(s.t.Context(), "/metrics")))
+		must(s.t, err)
+		for i := range lowest {
+			values[i] = min(values[i], lowest[i])
+		}
+		lowest = values
+	}
+	s.rests = append(s.rests, reading{time.Since(s.began), true, lowest})
+	s.note("at rest: %.3g", lowest)
 }
 
 func (s *soak) reload() {
@@ -200,8 +229,8 @@ func lagging(before, now agentproc.Status) (names []string) {
 }
 
 // watch asks for the metrics and the status each second, and requires that the books balance every time.
-func (s *soak) watch(ctx context.Context, length time.Duration) (readings []reading) {
-	for began := time.Now(); ctx.Err() == nil && time.Since(began) < length; time.Sleep(time.Second) {
+func (s *soak) watch(ctx context.Context) (readings []reading) {
+	for ; ctx.Err() == nil; time.Sleep(time.Second) {
 		metrics, text := s.get(ctx, "/metrics"), s.get(ctx, "/api/status")
 		if metrics == nil || text == nil {
 			continue // A reload replaces the listener.
@@ -214,10 +243,10 @@ func (s *soak) watch(ctx context.Context, length time.Duration) (readings []read
 		}
 		found := findings{}
 		if found.balance(status); len(found) > 0 {
-			s.t.Errorf("after %v:%s", time.Since(began), found)
+			s.t.Errorf("after %v:%s", time.Since(s.began), found)
 			break
 		}
-		readings = append(readings, reading{time.Since(began), values})
+		readings = append(readings, reading{time.Since(s.began), false, values})
 	}
 	return readings
 }
