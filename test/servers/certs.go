@@ -56,11 +56,6 @@ func (c *Certs) ClientTLS() *tls.Config {
 	return &tls.Config{RootCAs: c.pool(), Certificates: []tls.Certificate{c.client}}
 }
 
-// ServerTLS serves the server certificate. Set ClientAuth on it to demand the client's.
-func (c *Certs) ServerTLS() *tls.Config {
-	return &tls.Config{ClientCAs: c.pool(), Certificates: []tls.Certificate{c.server}}
-}
-
 func (c *Certs) pool() *x509.CertPool {
 	pool := x509.NewCertPool()
 	pool.AddCert(c.ca.Leaf)
