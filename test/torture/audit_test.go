@@ -210,10 +210,11 @@ func (r *run) auditBooks(found findings, s agentproc.Status, records, undecodabl
 	found.expect("reports of damage", uint64(len(s.Spool.Damage)), 0)
 	found.balance(s)
 	for name, sink := range r.sinks {
+		// The others also take alerts, which may come at any moment.
 		if !sink.untyped {
 			found.expect(name+": taken", s.Sinks[name].Taken, s.Messages.Records)
+			found.expect(name+": waiting", s.Sinks[name].Waiting, 0)
 		}
-		found.expect(name+": waiting", s.Sinks[name].Waiting, 0)
 		found.expect(name+": dropped", s.Sinks[name].Dropped, 0)
 	}
 }

@@ -32,7 +32,7 @@ type storeSink struct {
 	simulated func() int
 	// alarms counts the alarms and alerts. It is nil where they are not sent, or come as digests.
 	alarms func() int
-	// untyped says that it refuses no level.
+	// untyped says that it refuses no level, and takes alarms.
 	untyped bool
 }
 
