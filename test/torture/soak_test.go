@@ -19,7 +19,7 @@ import (
 	"github.com/edgespool/edgespool/test/standin"
 )
 
-// The spool and the list of devices are small, so that they reach their limits early.
+// The list of devices is small, like IoTDB's tail, so that both reach their limits early.
 const soakConfig = `
 admin: {listen: %q}
 spool: {max_size: 32MiB}
@@ -112,7 +112,7 @@ func newSoak(t *testing.T) *soak {
 		rate: 5,
 	}
 	if *soakFor > 0 {
-		all.stores = append(all.stores, ioTDB)
+		all.stores = append(all.stores, func(t *testing.T) *store { return ioTDBWithTail(t, "6MiB") })
 	}
 	s := &soak{
 		run: surround(t, all), admin: servers.FreeAddr(t), spare: servers.FreeAddr(t), fromFleet: link.New(t, broker.Addr),
@@ -128,7 +128,8 @@ func newSoak(t *testing.T) *soak {
 		options.Binary = agentproc.Build(t, "-overlay", leakAtReloads.overlay(t))
 	}
 	s.start(agentproc.New(t, options), all.rate)
-	s.gateway = agentproc.Start(t, fmt.Sprintf("sinks: {centre: {type: amqp, url: %q, gateway: far}}\nroutes:%sinputs:\n%s", broker.URL, plantRoutes, s.far.input()))
+	// Its own alerts would count among the agent's records, and go to no database.
+	s.gateway = agentproc.Start(t, fmt.Sprintf("sinks: {centre: {type: amqp, url: %q, gateway: far, only: {kind: data}}}\nroutes:%sinputs:\n%s", broker.URL, plantRoutes, s.far.input()))
 	s.logs["gateway"] = s.gateway.Log
 	return s
 }

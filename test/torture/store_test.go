@@ -66,7 +66,9 @@ func influxDB(t *testing.T) *store {
 	}
 }
 
-func ioTDB(t *testing.T) *store {
+func ioTDB(t *testing.T) *store { return ioTDBWithTail(t, "64MiB") }
+
+func ioTDBWithTail(t *testing.T, tail string) *store {
 	db := servers.StartIoTDB(t, servers.IoTDBOptions{})
 	const tree = "root.tree." + measurement
 	for m := range message(devices) {
@@ -76,7 +78,7 @@ func ioTDB(t *testing.T) *store {
 	db.ExecTable(t, "tables", "CREATE TABLE "+measurement+" (device STRING TAG, level DOUBLE FIELD)")
 	way := link.New(t, db.Addr)
 	sink := func(model, database string) string {
-		return fmt.Sprintf(`{type: iotdb, url: "iotdb://%s", password: root, model: %s, database: %s}`, way.Addr, model, database)
+		return fmt.Sprintf(`{type: iotdb, url: "iotdb://%s", password: root, model: %s, database: %s, tail: %s}`, way.Addr, model, database, tail)
 	}
 	return &store{
 		name: "iotdb", log: db.Log, link: way,
