@@ -105,8 +105,12 @@ func (o *Options) Dial(ctx context.Context, dial Dialer, name string) (*Conn, er
 			SASL: []amqp.Authentication{uri.PlainAuth()}, Vhost: uri.Vhost, Heartbeat: heartbeat, FrameSize: 128 << 10, Locale: "en_US",
 			Properties: amqp.Table{"product": "edgespool", "connection_name": name},
 		})
-		// In TLS 1.3 a server refuses a client's certificate only after the handshake, and the library may lose its words.
-		if err != nil && secure != nil && !errors.Is(err, amqp.ErrCredentials) && !errors.Is(err, amqp.ErrVhost) {
+		switch {
+		case errors.Is(err, amqp.ErrCredentials) || errors.Is(err, amqp.ErrVhost):
+			// The library says this of any connection that ends at that step.
+			err = fmt.Errorf("%w, or else the link broke during the login", err)
+		case err != nil && secure != nil:
+			// In TLS 1.3 a server refuses a client's certificate only after the handshake, and the library may lose its words.
 			err = fmt.Errorf("%w; the broker may demand a client certificate that it trusts, under tls.cert and tls.key", err)
 		}
 	}
