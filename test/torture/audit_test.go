@@ -204,7 +204,7 @@ func (r *run) auditBooks(found findings, s agentproc.Status, records, undecodabl
 	found.expect("decoded", books.Decoded, records)
 	found.expect("records", books.Records, records)
 	found.expect("dead messages", s.Messages.DeadLetters, undecodable)
-	found.expect("ignored", s.Messages.Ignored, 0)
+	found.expect("ignored", s.Messages.Ignored, s.Inputs["keyed"].Ignored)
 	found.expect("waiting dead letters", s.DeadLetters.Waiting, letters)
 	found.expect("dropped dead letters", s.DeadLetters.Dropped, 0)
 	found.expect("reports of damage", uint64(len(s.Spool.Damage)), 0)

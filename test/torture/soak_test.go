@@ -22,7 +22,7 @@ import (
 // The list of devices is small, like IoTDB's tail, so that both reach their limits early.
 const soakConfig = `
 admin: {listen: %q}
-spool: {max_size: 32MiB}
+spool: {max_size: 64MiB}
 presence: {max_devices: 150}
 rules:
   high: {measurement: torture, field: level, max: %d}
@@ -58,6 +58,7 @@ type soak struct {
 	gateway   *agentproc.Agent
 	fromFleet *link.Link
 	spare     string
+	keyed     string
 	reloads   int
 	// slowest is the longest time from the end of some troubles until all had caught up.
 	slowest time.Duration
@@ -71,11 +72,16 @@ func TestSoak(t *testing.T) {
 	length, longestTrouble := cmp.Or(*soakFor, 8*time.Second), min(max(*soakFor/60, time.Second), 40*time.Second)
 	s := newSoak(t)
 	var readings []reading
+	keys := &keyer{addr: s.keyed}
+	if *soakFor > 0 {
+		keys.send(t.Context(), mostKeys)
+	}
 	s.began = time.Now()
 	tcp := s.senders[slices.IndexFunc(s.senders, func(s *sender) bool { return s.name == "tcp" })]
 	stop := background(t,
 		func(ctx context.Context) { s.near.run(ctx, t) },
 		func(ctx context.Context) { s.far.run(ctx, t) },
+		keys.run,
 		func(ctx context.Context) { visit(ctx, tcp.link.Addr) },
 		func(ctx context.Context) { readings = s.watch(ctx) })
 	var deck, hand []card
@@ -112,10 +118,10 @@ func newSoak(t *testing.T) *soak {
 		rate: 5,
 	}
 	if *soakFor > 0 {
-		all.stores = append(all.stores, func(t *testing.T) *store { return ioTDBWithTail(t, "6MiB") })
+		all.stores = append(all.stores, func(t *testing.T) *store { return ioTDBWithTail(t, "8MiB") })
 	}
 	s := &soak{
-		run: surround(t, all), admin: servers.FreeAddr(t), spare: servers.FreeAddr(t), fromFleet: link.New(t, broker.Addr),
+		run: surround(t, all), admin: servers.FreeAddr(t), spare: servers.FreeAddr(t), keyed: servers.FreeAddr(t), fromFleet: link.New(t, broker.Addr),
 		near: plant{addr: servers.FreeAddr(t), kinds: []string{"tasmota", "edgebox", "sparkplug"}},
 		far:  plant{addr: servers.FreeAddr(t), kinds: []string{"tasmota"}},
 	}
@@ -137,7 +143,7 @@ func newSoak(t *testing.T) *soak {
 // config changes at each reload: a rule's limit moves, and an input comes or goes.
 func (s *soak) config() string {
 	config := fmt.Sprintf(soakConfig, s.admin, 95+s.reloads%3) + s.connectors() + s.near.input() +
-		fmt.Sprintf("  fleet: {type: amqp, url: \"amqp://%s\"}\n", s.fromFleet.Addr)
+		fmt.Sprintf("  fleet: {type: amqp, url: \"amqp://%s\"}\n  keyed: {type: http, listen: %q}\n", s.fromFleet.Addr, s.keyed)
 	if s.reloads%2 == 1 {
 		config += fmt.Sprintf("  spare: {type: http, listen: %q}\n", s.spare)
 	}
