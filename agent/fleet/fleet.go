@@ -4,7 +4,6 @@ package fleet
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/edgespool/edgespool/agent/record"
@@ -38,27 +37,17 @@ type Gateway struct{ Tenant, Name string }
 
 // Mark returns the series with the gateway's tags, in place of any that it had.
 func (g Gateway) Mark(series record.Series) record.Series {
-	return retag(series, nil, record.Tag{Key: TenantTag, Value: g.Tenant}, record.Tag{Key: GatewayTag, Value: g.Name})
+	return series.Retag(nil, record.Tag{Key: TenantTag, Value: g.Tenant}, record.Tag{Key: GatewayTag, Value: g.Name})
 }
 
 // Unmark undoes Mark.
 func Unmark(series record.Series) record.Series {
-	return retag(series, []string{TenantTag, GatewayTag})
+	return series.Retag([]string{TenantTag, GatewayTag})
 }
 
 // Rename returns the series with this device in place of its own.
 func Rename(series record.Series, device string) record.Series {
-	return retag(series, deviceLevels(series), record.Tag{Key: DeviceTag, Value: device})
-}
-
-func retag(series record.Series, without []string, with ...record.Tag) record.Series {
-	tags := make([]record.Tag, 0, 8)
-	for key, value := range series.Tags() {
-		if !slices.Contains(without, key) {
-			tags = append(tags, record.Tag{Key: key, Value: value})
-		}
-	}
-	return record.NewSeries(series.Measurement(), append(tags, with...))
+	return series.Retag(deviceLevels(series), record.Tag{Key: DeviceTag, Value: device})
 }
 
 // deviceLevels returns the tags whose values name the series' device.

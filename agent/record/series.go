@@ -62,6 +62,17 @@ func (s Series) Tag(key string) (value string, ok bool) {
 	return "", false
 }
 
+// Retag returns the series without the tags of these keys, and then with these, in place of any of their keys.
+func (s Series) Retag(without []string, with ...Tag) Series {
+	tags := make([]Tag, 0, 8)
+	for key, value := range s.Tags() {
+		if !slices.Contains(without, key) {
+			tags = append(tags, Tag{key, value})
+		}
+	}
+	return NewSeries(s.Measurement(), append(tags, with...))
+}
+
 // String describes the series for people, as in `bms{rack="1"}`.
 func (s Series) String() string {
 	var tags []string

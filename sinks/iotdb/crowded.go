@@ -105,7 +105,7 @@ func (p *plan) setAsideInRow(row []entry, start int64) (moved bool) {
 			previous = r.Time
 		}
 		if r.Stamped && r.Time != start || !p.take(reading{r.Time, r.Shape}) {
-			p.move(&row[i], withOffset(r.Series, offset))
+			p.move(&row[i], r.Series.Retag(nil, record.Tag{Key: offsetKey, Value: strconv.FormatInt(offset, 10)}))
 			moved = true
 		}
 	}
@@ -123,14 +123,6 @@ func (p *plan) take(r reading) bool {
 		p.taken[field.Name] = r.time
 	}
 	return true
-}
-
-func withOffset(series record.Series, nanoseconds int64) record.Series {
-	var tags []record.Tag
-	for key, value := range series.Tags() {
-		tags = append(tags, record.Tag{Key: key, Value: value})
-	}
-	return record.NewSeries(series.Measurement(), append(tags, record.Tag{Key: offsetKey, Value: strconv.FormatInt(nanoseconds, 10)}))
 }
 
 // rememberLast follows a write. A batch that failed comes again, and must then be arranged as before.
