@@ -57,8 +57,7 @@ type valueStore struct {
 	crowded bool
 	layouts map[*record.Shape]*layout
 	shapes  record.Shapes
-	widened *record.Shape  // The latest that widen has made.
-	fields  []record.Field // Scratch.
+	widened *record.Shape // The latest that widen has made.
 }
 
 func (s *valueStore) fits(size int) bool {
@@ -145,29 +144,26 @@ func (s *valueStore) widen(r *reading, shape *record.Shape) {
 	if len(r.cells) == maxFields || !s.fits(layoutSize(r.layout.shape)+layoutSize(shape)+cellSize*len(shape.Fields)) {
 		return
 	}
-	own := r.layout.union(slices.Grow(s.fields[:0], 2*maxFields), shape.Fields)
-	fields := own
+	fields := r.layout.union(shape.Fields)
 	// Devices of one kind that report only what has changed would each grow a layout of their own, step by step.
 	if kin := s.layouts[s.widened]; kin != nil {
-		if both := kin.union(own[len(own):], own); len(both) <= len(own)*3/2 && len(both) < maxFields {
+		if both := kin.union(fields); len(both) <= len(fields)*3/2 && len(both) < maxFields {
 			fields = both
 		}
 	}
-	s.widened, s.fields = s.shapes.Intern(fields), own
+	s.widened = s.shapes.Intern(fields)
 	s.reshape(r, s.widened, 0)
-	clear(own)
-	clear(fields)
 }
 
-// union appends to dst the layout's fields, and then as many of the others as may be.
-func (l *layout) union(dst, others []record.Field) []record.Field {
-	dst = append(dst, l.shape.Fields...)
+// union returns the layout's fields, and then as many of the others as may be.
+func (l *layout) union(others []record.Field) []record.Field {
+	fields := slices.Clip(l.shape.Fields)
 	for _, field := range others {
-		if len(dst) < maxFields && l.find(field.Name, -1) < 0 {
-			dst = append(dst, field)
+		if len(fields) < maxFields && l.find(field.Name, -1) < 0 {
+			fields = append(fields, field)
 		}
 	}
-	return dst
+	return fields
 }
 
 // reshape gives a reading a shape that includes its present fields, and charges extra bytes besides.
