@@ -158,19 +158,18 @@ func DecodeReport(kind Kind, body []byte, batch *record.Batch, shapes *record.Sh
 	if m.Gateway == "" && m.DriverID > 0 {
 		sender.Name += "-" + formatID(m.DriverID)
 	}
-	var err error
-	switch first := batch.Len(); {
-	case m.TenantID <= 0 || !fleet.IsName(sender.Name):
+	if m.TenantID <= 0 || !fleet.IsName(sender.Name) {
 		return errors.New("the report lacks a positive tenantId, or names no valid gateway")
-	case m.Block != nil:
+	}
+	var err error
+	first := batch.Len()
+	if m.Block != nil {
 		err = new(record.Decoder).AppendForeign(batch, m.Block)
-		for i := first; i < batch.Len(); i++ {
-			batch.Records[i].Series = sender.Mark(batch.Records[i].Series)
-		}
-	default:
-		if err = m.appendTo(kind, batch, shapes); err == nil {
-			batch.Records[first].Series = sender.Mark(batch.Records[first].Series)
-		}
+	} else {
+		err = m.appendTo(kind, batch, shapes)
+	}
+	for i := first; i < batch.Len(); i++ {
+		batch.Records[i].Series = sender.Mark(batch.Records[i].Series)
 	}
 	return err
 }
