@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/edgespool/edgespool/agent/format"
-	"github.com/edgespool/edgespool/agent/input/mqtt/client"
 	"github.com/edgespool/edgespool/agent/option"
 )
 
@@ -36,9 +35,9 @@ func checkBroker(answer string) error {
 	if answer == "" {
 		return nil
 	}
-	options := client.DefaultOptions()
+	options := option.DefaultBrokerOptions()
 	options.URL = option.Secret(answer)
-	_, err := options.Dialer("edgespool")
+	_, err := options.Parse()
 	return err
 }
 
