@@ -166,8 +166,9 @@ func pick[Options any](l *loader, p place, key string, types map[string]func() O
 		l.fault(at, "this key is required; choose from %s", strings.Join(names, ", "))
 		return "", options
 	}
-	if text, _ := l.expand(at.value.text); Chosen(text, leftOut) != "" {
-		l.fault(at, "this is a slim build, which leaves out %s; install the full build", Chosen(text, leftOut))
+	text, _ := l.expand(at.value.text)
+	if name := Chosen(text, leftOut); name != "" {
+		l.fault(at, "this is a slim build, which leaves out %s; install the full build", name)
 		return "", options
 	}
 	if name, ok := l.choose(at, key, names); ok {

@@ -29,11 +29,13 @@ func dialCause(err error) (cause string) {
 	case *net.DNSError:
 		return "DNS: " + err.Err
 	case *net.OpError:
-		switch call, ok := errors.AsType[*os.SyscallError](err.Err); {
-		case err.Op != "dial":
+		if err.Op != "dial" {
 			return ""
-		case dialCause(err.Err) != "":
-			return dialCause(err.Err)
+		}
+		inner := dialCause(err.Err)
+		switch call, ok := errors.AsType[*os.SyscallError](err.Err); {
+		case inner != "":
+			return inner
 		case ok:
 			return call.Err.Error()
 		case err.Timeout():

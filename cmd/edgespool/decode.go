@@ -67,10 +67,11 @@ func (d decodeCommand) Run(c *console) error {
 }
 
 func (d decodeCommand) routes() ([]route.Options, error) {
-	name := cmp.Or(config.Chosen(d.Format, slices.Concat(slices.Collect(maps.Keys(catalog().Formats)), catalog().LeftOut.Formats)), d.Format)
-	newOptions := catalog().Formats[name]
+	known := catalog()
+	name := cmp.Or(config.Chosen(d.Format, slices.Concat(slices.Collect(maps.Keys(known.Formats)), known.LeftOut.Formats)), d.Format)
+	newOptions := known.Formats[name]
 	switch {
-	case slices.Contains(catalog().LeftOut.Formats, name):
+	case slices.Contains(known.LeftOut.Formats, name):
 		return nil, misusef("this is a slim build, which leaves out %s; install the full build", name)
 	case name != "" && newOptions == nil:
 		return nil, misusef("unknown format %q; choose from %s", d.Format, formatNames())
