@@ -17,8 +17,9 @@ import (
 )
 
 // formatVersion is stored in the name of the mark, where a damaged page cannot affect it. The mark is an empty file
-// whose name also holds the IDs of the spool and of its newest head.
-const formatVersion = 1
+// whose name also holds the IDs of the spool and of its newest head. The version covers what the blocks hold too, as a
+// program that cannot decode a block takes it for damage and gives up its records.
+const formatVersion = 2
 
 const (
 	lockName   = "lock"
@@ -100,7 +101,8 @@ func (f file) name() string { return f.id.name(f.ext) }
 
 // A listing has a folder's files by role, oldest first. Files that are not the spool's are left out.
 type listing struct {
-	// id and newest are those of the mark.
+	// format, id and newest are those of the mark.
+	format int
 	id     string
 	newest segmentID
 
@@ -146,14 +148,15 @@ func (f *folder) list() (found listing, err error) {
 
 func (f *folder) readMark(name string, found *listing) error {
 	parts := strings.Split(name, "-")
-	if version, _ := strconv.Atoi(parts[0]); version > formatVersion {
+	version, _ := strconv.Atoi(parts[0])
+	if version > formatVersion {
 		return fmt.Errorf("it is of format %d and this version reads %d: %w", version, formatVersion, ErrNewerFormat)
 	}
 	if len(parts) != 3 {
 		return nil
 	}
 	if newest, err := strconv.ParseUint(parts[2], 16, 64); err == nil && segmentID(newest) >= found.newest {
-		f.mark, found.id, found.newest = markPrefix+name, parts[1], segmentID(newest)
+		f.mark, found.format, found.id, found.newest = markPrefix+name, version, parts[1], segmentID(newest)
 		found.highest = max(found.highest, found.newest)
 	}
 	return nil

@@ -204,6 +204,10 @@ func (s *Spool) prepareForWriting(files *listing) error {
 		_ = syncFile(s.folder.path(s.newest.name()), os.O_RDWR)
 	}
 	if s.id != "" {
+		if files.format < formatVersion {
+			// Older programs are shut out before anything is written that they cannot read. The first commit tries again.
+			_ = s.folder.setMark(s.id, files.newest)
+		}
 		_ = syncDir(s.folder.dir)
 		return nil
 	}

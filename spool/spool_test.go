@@ -48,7 +48,7 @@ func TestRefusalsAndInspectionChangeNothing(t *testing.T) {
 	}
 	must(t, s.Close())
 	mark := glob(dir, markPrefix+"*")[0]
-	later := strings.Replace(mark, markPrefix+"1", markPrefix+"2", 1)
+	later := strings.Replace(mark, markPrefix+"2", markPrefix+"3", 1)
 	must(t, os.Rename(mark, later))
 	if _, err := Open(testOptions(dir, 0)); !errors.Is(err, ErrNewerFormat) {
 		t.Errorf("a later format: %v", err)
@@ -57,6 +57,40 @@ func TestRefusalsAndInspectionChangeNothing(t *testing.T) {
 	if !maps.Equal(before, contentsOf(t, dir)) {
 		t.Error("the folder has changed")
 	}
+}
+
+func TestOpeningAnOlderSpoolShutsOutTheVersionThatWroteIt(t *testing.T) {
+	t.Parallel()
+	dir := scratch(t)
+	s := mustOpen(t, testOptions(dir, 0))
+	must(t, add(s, "data", 3))
+	must(t, s.Close())
+	mark := glob(dir, markPrefix+"*")[0]
+	older := strings.Replace(mark, markPrefix+"2", markPrefix+"1", 1)
+	must(t, os.Rename(mark, older))
+
+	s, err := Inspect(Options{Dir: dir})
+	must(t, err)
+	must(t, s.Close())
+	if _, err := os.Stat(older); err != nil {
+		t.Errorf("a look at the spool has changed its mark: %v", err)
+	}
+
+	var first sync.Once
+	options := testOptions(dir, 0)
+	options.testHook = func(step string) {
+		first.Do(func() {
+			if marks := glob(dir, markPrefix+"*"); !slices.Equal(marks, []string{mark}) {
+				t.Errorf("after the first change, %s, the marks are %v", step, marks)
+			}
+		})
+	}
+	s = mustOpen(t, options)
+	must(t, add(s, "data", 1))
+	if got := readable(t, s, "db", "data").Count(); got != 4 {
+		t.Errorf("%d of 4 records can be read", got)
+	}
+	must(t, s.Close())
 }
 
 func TestAReaderThatLeavesKeepsItsBacklogAndClaimsNoMore(t *testing.T) {

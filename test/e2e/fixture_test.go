@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,7 +48,10 @@ func TestSpoolsOfEveryFormatOpenWhole(t *testing.T) {
 		t.Fatalf("there is no fixture: %v", err)
 	}
 	for _, fixture := range kept {
-		t.Run(fixture.Name(), func(t *testing.T) { openFixture(t, filepath.Join(fixtures, fixture.Name())) })
+		t.Run(fixture.Name(), func(t *testing.T) {
+			t.Parallel()
+			openFixture(t, filepath.Join(fixtures, fixture.Name()))
+		})
 	}
 }
 
@@ -77,6 +81,12 @@ func openFixture(t *testing.T, fixture string) {
 	clash.Fields = map[string]any{"volts": json.Number("1.5")}
 	publish(t, broker, sparkplug("NDATA", dataByAlias), clash.message())
 	agent.WaitDrained(t, fixtureMessages+2)
+	if replay := agent.Try(t, "dlq", "replay"); replay.Code != 1 || !strings.Contains(replay.Stdout+replay.Stderr, "cut off") {
+		t.Errorf("the cut-off message must fail the replay, which gives %+v", replay)
+	}
+	if letters := agent.WaitDrained(t, 0).DeadLetters; letters.Waiting != 1 || letters.Replayed != 1 {
+		t.Errorf("after the replay the dead letters are %+v", letters)
+	}
 	agent.Stop(t)
 	clash.Time = clash.Time.Add(time.Millisecond)
 	fresh := []line{{
@@ -89,7 +99,13 @@ func openFixture(t *testing.T, fixture string) {
 		backlog = append(backlog, reading(n))
 	}
 	requireLines(t, filepath.Join(agent.Dir, "early"), fresh)
-	requireLines(t, filepath.Join(agent.Dir, "late"), append(backlog, fresh...))
+	refused := reading(refusedReading)
+	// A spool remembers the conflict of types, except in the first format.
+	refused.Fields = map[string]any{"level__string": "high"}
+	if filepath.Base(fixture) == "format-1" {
+		refused.Fields = map[string]any{"level": "high"}
+	}
+	requireLines(t, filepath.Join(agent.Dir, "late"), slices.Concat(backlog, fresh, []line{refused}))
 }
 
 func makeFixture(t *testing.T, fixture string) {
