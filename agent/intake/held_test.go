@@ -251,6 +251,9 @@ func TestHeldLettersOfTheFirstVersionMoveToTheirOwnQueue(t *testing.T) {
 	if books := r.awaitDecoded(0); books.Held != 3 || books.DeadLetters != 1 || r.held() != 3 || r.lettersWaiting() != 1 {
 		t.Fatalf("books %+v, with %d held and %d dead", books, r.held(), r.lettersWaiting())
 	}
+	if letters := r.spool.Stats().Readers[queue.DeadLetterReader]; letters.Delivered+letters.Skipped != 0 {
+		t.Errorf("the moved letters count as replayed or purged: %+v", letters)
+	}
 	r.routes[0].Decoder = edgebox.NewOptions()
 	r.restart()
 	r.awaitDecoded(3)

@@ -52,7 +52,8 @@ func moveHeldLetters(store *spool.Spool) error {
 		}
 		err := store.Commit(spool.Change{
 			Blocks: appendHeld(nil, &moved), State: state, Urgent: true,
-			Confirm: []spool.Confirmation{{Reader: queue.DeadLetterReader, Done: numbers}},
+			// As Dead, they count neither as replayed nor as purged.
+			Confirm: []spool.Confirmation{{Reader: queue.DeadLetterReader, Done: numbers, Dead: numbers.Count()}},
 		})
 		if err != nil {
 			return err
