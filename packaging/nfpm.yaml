@@ -31,6 +31,12 @@ contents:
   - {src: completions/_edgespool, dst: /usr/share/zsh/site-functions/_edgespool, packager: rpm}
   - {src: configs, dst: /usr/share/edgespool/configs, type: tree}
   - {src: docs, dst: /usr/share/doc/edgespool/docs, type: tree}
+  # The rest of what the manual links to.
+  - {src: "*.md", dst: /usr/share/doc/edgespool/}
+  - {src: agent, dst: /usr/share/doc/edgespool/agent, type: tree}
+  - {src: spool, dst: /usr/share/doc/edgespool/spool, type: tree}
+  - {src: ../../edgespool/configs, dst: /usr/share/doc/edgespool/configs, type: symlink}
+  - {src: copyright, dst: /usr/share/doc/edgespool/LICENSE, type: symlink}
   - {src: LICENSE, dst: /usr/share/doc/edgespool/copyright}
   - {src: THIRD-PARTY-LICENSES, dst: /usr/share/doc/edgespool/THIRD-PARTY-LICENSES}
 scripts:
