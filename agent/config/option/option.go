@@ -15,7 +15,6 @@
 package option
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 )
@@ -39,10 +38,23 @@ func (f *Fault) Unwrap() error { return f.Err }
 // Faults collects what a Validate method finds, for errors.Join.
 type Faults []error
 
+// Add adds err as a Fault of key, unless it is nil.
+func (f *Faults) Add(key string, err error) {
+	if err != nil {
+		*f = append(*f, &Fault{Key: key, Err: err})
+	}
+}
+
+// Addf adds a Fault.
+func (f *Faults) Addf(key, format string, args ...any) { f.Add(key, fmt.Errorf(format, args...)) }
+
 // Refuse adds a Fault if wrong is true.
-func (f *Faults) Refuse(wrong bool, key, cause string) {
+func (f *Faults) Refuse(wrong bool, key, cause string) { f.Refusef(wrong, key, "%s", cause) }
+
+// Refusef is Refuse for a cause that has to be formatted.
+func (f *Faults) Refusef(wrong bool, key, format string, args ...any) {
 	if wrong {
-		*f = append(*f, &Fault{Key: key, Err: errors.New(cause)})
+		f.Addf(key, format, args...)
 	}
 }
 
