@@ -34,3 +34,18 @@ func TestEveryKeyHasItsMeaning(t *testing.T) {
 		}
 	}
 }
+
+// One value fills both keys, so no value would suit two that differ in type.
+func TestNoTypeHasAKeyOfItsSectionWithAnotherMeaning(t *testing.T) {
+	for _, section := range config.Parts(catalog()) {
+		for _, common := range section.Settings() {
+			for _, part := range section.Types {
+				for _, own := range part.Settings() {
+					if own.Path == common.Path && (own.Type != common.Type || own.Help != common.Help) {
+						t.Errorf("%s: the key %s means something else for all %s", part.Title, own.Path, section.Title)
+					}
+				}
+			}
+		}
+	}
+}

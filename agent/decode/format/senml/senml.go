@@ -16,7 +16,7 @@ import (
 // Options are the format's keys.
 type Options struct {
 	format.BaseOptions
-	Units bool `yaml:"units" help:"Store each value's unit as the text field NAME_unit."`
+	UnitFields bool `yaml:"unit_fields" help:"Store each value's unit as the text field NAME_unit."`
 }
 
 // NewOptions returns the defaults.
@@ -115,7 +115,7 @@ func (d *decoder) add(m *format.Message, b *format.Builder) {
 	if summed || d.base.sum != nil && (e.number != nil || !e.valued) {
 		addSum(b, d.suffixed(field, "_sum"), d.base.sum, e.sum)
 	}
-	if d.Units && len(unit) > 0 {
+	if d.UnitFields && len(unit) > 0 {
 		b.Text(d.suffixed(field, "_unit"), unit)
 	}
 	s.Fail(b.Err())

@@ -79,7 +79,7 @@ func TestBasesTimesAndSums(t *testing.T) {
 		"\xef\xbb\xbf [{\"v\":1}]\r\n":                                                    "senml value=1",
 		`[]`:                                                                              "",
 	})
-	formattest.Open(t, &Options{Units: true}, route.Options{}).Expect(t, map[string]string{
+	formattest.Open(t, &Options{UnitFields: true}, route.Options{}).Expect(t, map[string]string{
 		`[{"bu":"A","n":"i","v":1},{"n":"u","u":"V","v":2}]`: `senml i=1,i_unit="A",u=2,u_unit="V"`,
 	})
 }
@@ -118,5 +118,5 @@ func FuzzDecode(f *testing.F) {
 	for example := range examples {
 		seeds = append(seeds, example)
 	}
-	formattest.Open(f, &Options{Units: true}, route.Options{}).Fuzz(f, seeds...)
+	formattest.Open(f, &Options{UnitFields: true}, route.Options{}).Fuzz(f, seeds...)
 }
