@@ -16,7 +16,7 @@ type ThinRequest struct {
 	Sink   string    `json:"sink,omitempty"`
 	From   time.Time `json:"from,omitzero"`
 	Fields []string  `json:"fields,omitempty"`
-	// Deadband or Every replaces the sink's deadband and aggregate. An empty Deadband uses only the point lists.
+	// Deadband or Every replaces the sink's way of thinning. An empty Deadband uses only the point lists.
 	Deadband  map[string]thin.Band `json:"deadband"`
 	Heartbeat time.Duration        `json:"heartbeat,omitempty"`
 	Every     time.Duration        `json:"every,omitempty"`
@@ -31,17 +31,22 @@ func tryThinning(ctx context.Context, a *api, q ThinRequest) (drain.Trial, error
 		return drain.Trial{}, fleet.Misusef("the configuration has no sink %q", q.Sink)
 	}
 	o := &options.Thin
+	var aggregate thin.Aggregate // A copy, since the sink goes on using its own.
+	if o.Aggregate != nil {
+		aggregate = *o.Aggregate
+		o.Aggregate = &aggregate
+	}
 	if q.Deadband != nil || q.Every != 0 {
 		o.Deadband, o.Aggregate = q.Deadband, nil
 	}
 	if q.Every != 0 {
-		o.Aggregate = &thin.Aggregate{Every: option.Duration(q.Every)}
+		aggregate.Every, o.Aggregate = option.Duration(q.Every), &aggregate
 	}
 	if q.Of != nil {
 		if o.Aggregate == nil {
 			return drain.Trial{}, fleet.Misusef("--of needs --every, or a sink with an aggregate")
 		}
-		o.Aggregate = &thin.Aggregate{Every: o.Aggregate.Every, Of: q.Of}
+		aggregate.Of = q.Of
 	}
 	if q.Heartbeat != 0 {
 		o.Heartbeat = option.Duration(q.Heartbeat)

@@ -2,12 +2,15 @@ package operator_test
 
 import (
 	"encoding/csv"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/edgespool/edgespool/agent/drain"
 )
 
 const timedRoute = `{topic: "s/{device}", format: json, measurement: m, time_field: at, types: {big: integer}}`
@@ -182,4 +185,20 @@ func TestForgetGivesUpOnlyASinkThatHasLeft(t *testing.T) {
 			t.Errorf("the sinks are %+v", sinks)
 		}
 	})
+}
+
+func TestATrialOfThinningChangesOnlyWhatItsFlagsName(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, `{topic: "s/{device}", format: json, time_field: ts}`, "trend: {type: file, dir: out, aggregate: {every: 1m, of: [mean, min, max]}}")
+	s.send(`s/a {"ts":"2024-06-10T06:00:00Z","v":1}`, `s/a {"ts":"2024-06-10T06:01:00Z","v":2}`)
+	for _, c := range []struct {
+		flags  string
+		points uint64
+	}{{"--every 5m", 3}, {"--of sum", 2}, {"--every 5m --of sum", 1}, {"--deadband 5", 1}, {"", 6}} {
+		var trial drain.Trial
+		printed := s.expect(0, "spool thin trend --from 2024-01-01 --json "+c.flags)
+		if err := json.Unmarshal([]byte(printed), &trial); err != nil || trial.Sent.Points != c.points {
+			t.Errorf("with %q, want %d points sent, got %s", c.flags, c.points, printed)
+		}
+	}
 }
