@@ -75,7 +75,8 @@ func NeverRun(cfg *config.Config, version string, noSpool error) Status {
 func (a *Agent) emptyStatus() Status {
 	return Status{
 		Running: a.Intake != nil, Version: a.Version, Host: hostname(), Started: a.Started, Page: a.Page, Remote: a.remote(),
-		Inputs: map[string]InputStatus{}, Sinks: map[string]SinkStatus{}, Spool: SpoolStatus{Dir: string(a.Config.Spool.Dir), Damage: []spool.Damage{}},
+		Inputs: map[string]InputStatus{}, Sinks: map[string]SinkStatus{},
+		Spool:   SpoolStatus{Dir: string(a.Config.Spool.Dir), Damage: []spool.Damage{}, History: a.historyLimits()},
 		Devices: presence.Page{Devices: []presence.Device{}}, Alarms: Alarms{Active: []record.Alarm{}}, Hints: []string{},
 	}
 }
@@ -104,8 +105,13 @@ func (a *Agent) counts() Status {
 	return s
 }
 
+func (a *Agent) historyLimits() HistoryStatus {
+	return HistoryStatus{MaxAgeSeconds: time.Duration(a.Config.Spool.History).Seconds(), MaxBytes: int64(a.Config.Spool.HistorySize)}
+}
+
 func (a *Agent) historyStatus(stats *spool.Stats) HistoryStatus {
-	h := HistoryStatus{Bytes: stats.History, MaxAgeSeconds: time.Duration(a.Config.Spool.History).Seconds(), MaxBytes: int64(a.Config.Spool.HistorySize)}
+	h := a.historyLimits()
+	h.Bytes = stats.History
 	stored := a.Spool.Stored(queue.Data)
 	if len(stored) == 0 {
 		return h

@@ -17,7 +17,7 @@ import (
 func TestBeforeTheFirstRunTheCommandsExplainAndLeaveNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t).configure(jsonRoute, fileSink)
-	s.expect(0, "status", "not running", "there is no spool in", "edgespool run -c "+s.ConfigFile, "local")
+	s.expect(0, "status", "not running", "there is no spool in", "edgespool run -c "+s.ConfigFile, "local", "History: none yet; at most 7d")
 	if got := s.Status(t); got.Health != status.Stopped || got.Sinks["out"].Type != "file" {
 		t.Errorf("%+v", got)
 	}
