@@ -3,6 +3,7 @@ package jobs
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,4 +76,15 @@ func tryTheReadyFileForEdgeBox(t *testing.T, db *servers.IoTDB) {
 	gateway.awaitRows(func() ([]servers.Row, error) {
 		return db.TryQueryTree("SELECT YC_001 FROM root.Station_A.EB0002_PCS01 ALIGN BY DEVICE")
 	}, "2024-06-10T06:13:20Z Device=root.Station_A.EB0002_PCS01 YC_001=768.4")
+}
+
+// tryTheReadyFilesForRabbitMQ shares the servers of the job's test, whose own centre must have stopped.
+func tryTheReadyFilesForRabbitMQ(t *testing.T, rabbitMQ *servers.RabbitMQ, database ...string) {
+	broker, gatewayAddr := []string{"AMQP_URL=amqp://" + rabbitMQ.Addr, "AMQP_USERNAME=guest", "AMQP_PASSWORD=guest"}, servers.FreeAddr(t)
+	centre := readyFolder(t, "rabbitmq-centre.yaml", slices.Concat(broker, database)...)
+	centre.start()
+	readyFolder(t, "rabbitmq-gateway.yaml", append(broker, "LISTEN="+gatewayAddr, "PLUG_PASSWORD=secret", "GATEWAY=east")...).start()
+
+	devices.Connect(t, "tcp://plug:secret@"+gatewayAddr).Publish("tele/kettle/SENSOR", kettleReading)
+	centre.do(step{"edgespool query history --device kettle", "2024-06-10T08:00:00Z kettle ... energy_power 1850 east ..."})
 }

@@ -121,6 +121,9 @@ func TestTwoGatewaysAndACentreWithACommand(t *testing.T) {
 	if got := heard(); got != "Power=ON" {
 		t.Errorf("the plug has heard %q", got)
 	}
+
+	centre.Stop(t)
+	tryTheReadyFilesForRabbitMQ(t, rabbitMQ, "POSTGRES_URL="+database.String(), "POSTGRES_USERNAME="+account.Username(), "POSTGRES_PASSWORD="+password)
 }
 
 func TestTasmotaToInfluxDB(t *testing.T) {
