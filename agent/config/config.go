@@ -61,13 +61,13 @@ const AdminOff = "off"
 
 // Admin is the key `admin`.
 type Admin struct {
-	Listen string        `yaml:"listen" help:"Address and port of the admin listener, or off."`
+	Listen string        `yaml:"listen" help:"Address and port of the status page, the metrics and the API, or off."`
 	Token  option.Secret `yaml:"token" help:"Token that callers must present; needed on any address but loopback."`
 	TLS    option.TLS    `yaml:"tls" help:"Certificate and key, to serve HTTPS."`
 
 	LateAfter   option.Duration   `yaml:"late_after" help:"A sink counts as unhealthy once its oldest unsent record is this old."`
 	RecordEvery option.Duration   `yaml:"record_every" help:"How often the agent's own figures are stored as records; by default never."`
-	RecordTags  map[string]string `yaml:"record_tags" help:"Tags of those records, beside or in place of host."`
+	RecordTags  map[string]string `yaml:"record_tags" help:"Tags for those records. They also get the tag host with this machine's name, unless you set it here."`
 }
 
 // Log is the key `log`.

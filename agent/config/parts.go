@@ -18,7 +18,7 @@ const (
 	inputsHelp = "Where messages come from, by a name of your choice."
 	routesHelp = "How messages are decoded. The first route that matches takes a message."
 	rulesHelp  = "Alarm rules, by a name of your choice."
-	sinksHelp  = "Where records go, by a name of your choice. The name owns the backlog."
+	sinksHelp  = "Where records go, by a name of your choice. Waiting records belong to that name, so keep it when you change other keys."
 )
 
 // A Part is a group of keys: a section of the file, or one type within a section.
@@ -36,7 +36,7 @@ func (p Part) defaults() reflect.Value { return reflect.ValueOf(p.Defaults).Elem
 func plainSections() []Part {
 	return []Part{
 		{Title: "spool", Help: "Where records wait, and how much room they get.", Defaults: new(defaultSpool)},
-		{Title: "admin", Help: "The listener for status and metrics.", Defaults: new(defaultAdmin)},
+		{Title: "admin", Help: "The status page and the metrics.", Defaults: new(defaultAdmin)},
 		{Title: "log", Help: "What is logged, and how.", Defaults: new(defaultLog)},
 		{Title: "presence", Help: "When a silent device counts as offline.", Defaults: new(presence.DefaultOptions())},
 		{Title: "alerts", Help: "When the agent reports its own troubles.", Defaults: new(selfcheck.DefaultOptions())},

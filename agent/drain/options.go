@@ -18,14 +18,14 @@ import (
 
 // Options are the keys that every sink has.
 type Options struct {
-	Only      Only             `yaml:"only" help:"Which records the sink takes; by default all."`
+	Only      Only             `yaml:"only" help:"Limits the sink to some records or fields."`
 	WhenFull  string           `yaml:"when_full" enum:"block,drop_oldest" help:"What a full spool means for this sink's backlog; by default the spool's setting."`
-	Order     string           `yaml:"order" enum:"fresh_first,oldest_first" help:"Whether new records overtake those that have waited 20s, sharing each batch with them. By default they do, except for file, kafka, prometheus, mqtt and the sinks that tell people."`
+	Order     string           `yaml:"order" enum:"fresh_first,oldest_first" help:"Whether new records go ahead of those that have waited for over 20s, which then follow alongside. By default they do, except for file, kafka, prometheus, mqtt and the sinks that tell people."`
 	Bandwidth option.Rate      `yaml:"bandwidth" help:"Most bytes a second on the wire, both ways together, such as 8kB/s or 64kbit/s; at least 1kB/s, and by default no limit."`
 	Linger    *option.Duration `yaml:"linger" help:"How long readings gather after a write, so that they share the next one; by default 4s for iotdb, up to 1s for influxdb, prometheus, kafka, link, amqp and mqtt with pack, and otherwise 0s. It is 1h at most. Alarms, a backlog and a full batch do not wait."`
 	Thin      thin.Options     `yaml:",inline"`
 	Usage     usage.Options    `yaml:",inline"`
-	Tail      option.Size      `yaml:"tail" help:"How much delivered data to keep for a database that can forget what it confirmed."`
+	Tail      option.Size      `yaml:"tail" help:"How much delivered data to keep for IoTDB, so that the sink can send again what the server has confirmed but lost in a crash."`
 }
 
 const (

@@ -12,8 +12,8 @@ import (
 // Options are the keys of a subscriber with a persistent session.
 type Options struct {
 	option.BrokerOptions `yaml:",inline"`
-	ClientID             string          `yaml:"client_id" help:"Name of our session at the broker. The default is unique, and stays the same as long as the spool and the input's name do."`
-	SessionExpiry        option.Duration `yaml:"session_expiry" help:"How long an MQTT 5 broker is asked to queue messages while we are away."`
+	ClientID             string          `yaml:"client_id" help:"Name of the agent's session at the broker. The default is unique, and stays the same as long as the spool and the input's name do."`
+	SessionExpiry        option.Duration `yaml:"session_expiry" help:"How long an MQTT 5 broker is asked to queue messages while the agent is away."`
 	KeepAlive            option.Duration `yaml:"keep_alive" help:"A broker that is silent for one and a half times this long counts as lost."`
 }
 

@@ -22,8 +22,8 @@ import (
 
 type benchCommand struct {
 	configFlag
-	Kind   string   `default:"wide" enum:"wide,edgebox,tasmota-sensor,json,single" help:"Sort of simulated devices: ${enum}."`
-	Points *float64 `placeholder:"N" help:"Points a second at your site, for the days of outage; by default those of the kind's usual fleet."`
+	Kind   string   `default:"wide" enum:"wide,edgebox,tasmota-sensor,json,single" help:"Sort of simulated devices: wide (1,000 values a message), edgebox, tasmota-sensor, json or single (one value)."`
+	Points *float64 `placeholder:"N" help:"How many values a second your site sends, to work out how long an outage the disk can hold; by default what is usual for the kind."`
 }
 
 func (benchCommand) Help() string {

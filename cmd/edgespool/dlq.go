@@ -111,7 +111,7 @@ type dlqReplayCommand struct {
 
 func (*dlqReplayCommand) Help() string {
 	return "A message is decoded again, and a record goes back to the sink that refused it. It is safe to interrupt or repeat. " +
-		"A running agent uses the configuration that it has loaded. It waits for the sinks that work, and exits with 1 if a letter stays dead or a record dies again."
+		"A running agent uses the configuration that it has loaded. It waits for the sinks that work, and exits with 1 if a letter stays dead or a record is refused again."
 }
 
 func (r *dlqReplayCommand) Run(c *console) error {

@@ -19,7 +19,7 @@ import (
 
 // centreFlags are embedded by the commands of a central agent.
 type centreFlags struct {
-	Tenant string `default:"default" placeholder:"NAME" help:"Whose devices and gateways are meant."`
+	Tenant string `default:"default" placeholder:"NAME" help:"The customer whose devices and gateways are meant, in a fleet on RabbitMQ."`
 	Sink   string `placeholder:"NAME" help:"The postgres sink to use; by default the first."`
 	JSON   bool   `help:"Print JSON."`
 	configFlag
@@ -48,13 +48,13 @@ func (j *job) queryCentre(q fleet.Query) (fleet.Page, error) {
 }
 
 type queryCommand struct {
-	Of          string          `arg:"" help:"latest or history. At a centre also gateways, devices, alarms, events, owners or commands."`
+	Of          string          `arg:"" help:"latest or history. At a centre also gateways, devices or commands, and with a postgres sink alarms, events or owners."`
 	Device      string          `placeholder:"NAME" help:"Only this device."`
 	Point       string          `placeholder:"NAME" help:"Only this field."`
 	Measurement string          `placeholder:"NAME" help:"Only this measurement."`
 	Gateway     string          `placeholder:"NAME" help:"Only what came from this gateway."`
 	ID          string          `placeholder:"ID" help:"Only this command."`
-	From        moment          `placeholder:"TIME" help:"From this time on: 2026-03-04, 2026-03-04T05:06:07Z, or how long ago, such as 2h."`
+	From        moment          `placeholder:"TIME" help:"From this time on: 2026-03-04, '2026-03-04 05:06' (local time), RFC 3339, or how long ago, such as 2h."`
 	To          moment          `placeholder:"TIME" help:"Only before this time."`
 	Every       option.Duration `placeholder:"SPAN" help:"Give the count, minimum, maximum, mean and sum of history for each interval of this length."`
 	Limit       int             `placeholder:"N" help:"Show at most N rows, up to 10,000. The default is 100, or all with --csv."`

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -33,13 +34,26 @@ var markdown = strings.NewReplacer("|", `\|`, "*", `\*`, "<", "&lt;", "\n", " ")
 // A description is the same for a key that several parts share.
 type description struct{ name, help string }
 
+// leading are the types that come first in their sections, so that a shared key is described where most readers look.
+var leading = []string{"mqtt input", "broker input", "http input", "json format", "influxdb sink", "webhook sink"}
+
+func rank(part config.Part) int {
+	if at := slices.Index(leading, part.Title); at >= 0 {
+		return at
+	}
+	return len(leading)
+}
+
 func writeKeys(page *bufio.Writer) {
 	page.WriteString("This page is generated from the options by `make schema`. Do not edit it.\n\n# Keys\n\n" +
-		"A key that is marked as a secret has a twin that ends in `_file`, and names a file that holds the value.\n")
+		"These are all keys of [the configuration](../configuration.md). A dot stands for a level: `only.kind` is written `only: {kind: alarm}`.\n" +
+		"Where the column Default is empty, the key is off unless its meaning names a default.\n" +
+		"In place of a key that is marked as a secret, you can give the same key with `_file` at its end, and a file that holds the value.\n")
 	describedIn := map[description]string{}
 	for _, section := range config.Parts(catalog()) {
 		fmt.Fprintf(page, "\n## %s\n\n%s\n", section.Title, section.Help)
 		writeSettings(page, section, describedIn)
+		slices.SortStableFunc(section.Types, func(a, b config.Part) int { return rank(a) - rank(b) })
 		for _, part := range section.Types {
 			fmt.Fprintf(page, "\n### %s\n", part.Title)
 			if writeSettings(page, part, describedIn) == 0 {
@@ -56,7 +70,7 @@ func writeSettings(page *bufio.Writer, part config.Part, describedIn map[descrip
 	settings := part.Settings()
 	for _, s := range settings {
 		owner, known := describedIn[description{s.Name, s.Help}]
-		if known && owner != part.Title {
+		if known {
 			if shared[owner] == nil {
 				owners = append(owners, owner)
 			}
@@ -68,7 +82,7 @@ func writeSettings(page *bufio.Writer, part config.Part, describedIn map[descrip
 		heading = ""
 	}
 	for _, owner := range owners {
-		fmt.Fprintf(page, "\nAs under [%s](#%s): %s.\n", owner, strings.ReplaceAll(owner, " ", "-"), strings.Join(shared[owner], ", "))
+		fmt.Fprintf(page, "\nFurther keys, as under [%s](#%s): %s.\n", owner, strings.ReplaceAll(owner, " ", "-"), strings.Join(shared[owner], ", "))
 	}
 	return len(settings)
 }
@@ -97,7 +111,7 @@ func meaning(s config.Setting) string {
 
 func writeCommands(page *bufio.Writer, model *kong.Application) {
 	page.WriteString("This page is generated from the command line by `make schema`. Do not edit it.\n\n# Commands\n\n" +
-		"Unless it says otherwise, each exits with 0 for success, 1 for a failure, and 2 for a wrong call or configuration.\n")
+		"Unless its description says otherwise, a command exits with 0 for success, 1 for a failure, and 2 for a wrong call or configuration.\n")
 	// The page must come out the same on every system.
 	plain := func(help string) string {
 		return markdown(strings.ReplaceAll(help, service.ConfigFile(), "the service's file"))
@@ -107,7 +121,11 @@ func writeCommands(page *bufio.Writer, model *kong.Application) {
 		if !command.Leaf() {
 			continue
 		}
-		fmt.Fprintf(page, "\n## %s\n\n`edgespool %s`\n\n%s\n", command.Path(), command.Summary(), plain(strings.TrimSpace(command.Help+" "+command.Detail)))
+		detail, example, _ := strings.Cut(command.Detail, "\n\n    ")
+		fmt.Fprintf(page, "\n## %s\n\n`edgespool %s`\n\n%s\n", command.Path(), command.Summary(), plain(strings.TrimSpace(command.Help+" "+detail)))
+		if example != "" {
+			fmt.Fprintf(page, "\n```sh\n%s\n```\n", example)
+		}
 		var rows, shared []string
 		for _, argument := range command.Positional {
 			rows = append(rows, fmt.Sprintf("| `%s` | %s |\n", argument.Summary(), plain(argument.Help)))
@@ -124,7 +142,7 @@ func writeCommands(page *bufio.Writer, model *kong.Application) {
 			page.WriteString("\n| Argument or flag | Meaning |\n| --- | --- |\n" + strings.Join(rows, ""))
 		}
 		if shared != nil {
-			fmt.Fprintf(page, "\nIt takes %s.\n", strings.Join(shared, ", "))
+			fmt.Fprintf(page, "\nShared flags: %s.\n", strings.Join(shared, ", "))
 		}
 	}
 }

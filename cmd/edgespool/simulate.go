@@ -12,7 +12,7 @@ import (
 )
 
 type simulateCommand struct {
-	URL      string          `default:"tcp://127.0.0.1:1883" help:"Broker: tcp://, ssl://, ws:// or wss://."`
+	URL      string          `default:"tcp://127.0.0.1:1883" help:"Broker: tcp://, mqtts://, ws:// or wss://."`
 	Kind     string          `default:"mixed" help:"Sort of devices: ${kinds}."`
 	Devices  int             `placeholder:"N" help:"Number of devices; by default what is usual for the kind."`
 	Rate     *float64        `placeholder:"N" help:"Messages a second from all devices together, or 0 for no limit; by default as in real life."`
@@ -21,7 +21,7 @@ type simulateCommand struct {
 	QoS      int             `name:"qos" default:"1" enum:"0,1" help:"MQTT quality of service: 0 or 1."`
 	Seed     uint64          `default:"1" help:"The same seed gives the same readings."`
 	Username string          `placeholder:"NAME" env:"MQTT_USERNAME" help:"User name for the broker."`
-	Password string          `placeholder:"TEXT" env:"MQTT_PASSWORD" help:"Its password; other users can see a flag, but not the variable."`
+	Password string          `placeholder:"TEXT" env:"MQTT_PASSWORD" help:"Its password. Prefer the variable MQTT_PASSWORD, since other users can see a flag."`
 	CA       string          `name:"ca" placeholder:"FILE" help:"PEM file of the authority that signed the broker's certificate."`
 }
 

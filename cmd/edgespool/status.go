@@ -24,7 +24,7 @@ const watchEvery, gatewaysTimeout = 2 * time.Second, 3 * time.Second
 type statusCommand struct {
 	JSON  bool `help:"Print JSON; with --watch, a line each time." xor:"json"`
 	Watch bool `short:"w" help:"Print it anew every two seconds, until Ctrl-C." xor:"watch"`
-	Link  bool `help:"Print only a link that opens the status page with the right to replay, once." xor:"json,watch"`
+	Link  bool `help:"Print only a link to the status page. It works once, and lets that browser tab replay dead letters." xor:"json,watch"`
 	configFlag
 }
 

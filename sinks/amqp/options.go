@@ -18,7 +18,7 @@ const encodingBlocks = "blocks"
 type Options struct {
 	Broker      rabbit.Options  `yaml:",inline"`
 	Gateway     string          `yaml:"gateway" required:"true" help:"This gateway's name at the centre; no other of the tenant may have it."`
-	Tenant      string          `yaml:"tenant" help:"Whose gateway this is; with the encoding dc3, the tenant's id."`
+	Tenant      string          `yaml:"tenant" help:"The customer to whom this gateway belongs; with the encoding dc3, the tenant's id."`
 	Encoding    string          `yaml:"encoding" enum:"blocks,dc3" help:"Compressed blocks of records, or IoT DC3's messages."`
 	ReportEvery option.Duration `yaml:"report_every" help:"How often the gateway's state is reported. After three times that, it counts as offline."`
 	DC3         dc3.Options     `yaml:"dc3" help:"The ids that the encoding dc3 needs."`

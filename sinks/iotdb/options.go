@@ -25,7 +25,7 @@ type Options struct {
 	Model           string          `yaml:"model" enum:"tree,table" help:"Which of IoTDB's two data models to write."`
 	Database        string          `yaml:"database" help:"The database of the tables, or the level after root in the tree. It is created if missing."`
 	Path            string          `yaml:"path" help:"Template of a device's path in the tree, such as root.plant.{measurement}.{device}."`
-	PathMeasurement string          `yaml:"path_measurement" help:"The measurement that a path without {measurement} stands for."`
+	PathMeasurement string          `yaml:"path_measurement" help:"If path lacks {measurement}: the measurement that gets exactly that path. Others get a further level."`
 	OmitTags        []string        `yaml:"omit_tags" help:"Tags to leave out of paths and tables. Records that differ only in these are one series."`
 	Aligned         bool            `yaml:"aligned" help:"Whether the series of a new device in the tree share one time column."`
 	Timeout         option.Duration `yaml:"timeout" help:"How long to wait for a connection, and for each answer."`

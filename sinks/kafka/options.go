@@ -28,7 +28,7 @@ type Options struct {
 	Format      string          `yaml:"format" enum:"json,influx" help:"JSON as the file sink writes it, or line protocol."`
 	Username    string          `yaml:"username" help:"The account for SASL."`
 	Password    option.Secret   `yaml:"password" help:"That account's password."`
-	Mechanism   string          `yaml:"mechanism" enum:"plain,scram-sha-256,scram-sha-512" help:"How the password is proved."`
+	Mechanism   string          `yaml:"mechanism" enum:"plain,scram-sha-256,scram-sha-512" help:"The SASL mechanism that the brokers expect."`
 	TLS         option.TLS      `yaml:"tls" help:"Certificates for kafkas://."`
 	Compression string          `yaml:"compression" enum:"zstd,gzip,lz4,snappy,none" help:"How batches are compressed. Every consumer must know it."`
 	MaxMessage  option.Size     `yaml:"max_message" help:"The topic's max.message.bytes, or less. A larger record is a dead letter."`

@@ -11,7 +11,7 @@ import (
 // Options are the keys of an mqtt sink.
 type Options struct {
 	option.BrokerOptions `yaml:",inline"`
-	ClientID             string          `yaml:"client_id" help:"Our name at the broker; by default a random one."`
+	ClientID             string          `yaml:"client_id" help:"The sink's name at the broker; by default a random one."`
 	Topic                string          `yaml:"topic" help:"The topic of a data record, in which {measurement} and {TAG} are filled in."`
 	AlarmTopic           string          `yaml:"alarm_topic" help:"The topic of an alarm or alert."`
 	PointTopic           string          `yaml:"point_topic" help:"The topic of an EdgeBox alarm point."`

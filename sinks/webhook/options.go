@@ -18,7 +18,7 @@ type Options struct {
 	Chat             string          `yaml:"chat" help:"For telegram: the chat's id, or the @name of a channel."`
 	web.LoginOptions `yaml:",inline"`
 	Secret           option.Secret  `yaml:"secret" help:"A key with which each body is signed."`
-	Readings         bool           `yaml:"readings" help:"Whether recorded samples and alarm points are posted too, beside what is raised and cleared."`
+	Readings         bool           `yaml:"readings" help:"Also post the samples that a rule records, and EdgeBox alarm points. By default only raised and cleared alarms are posted."`
 	Notice           notice.Options `yaml:",inline"`
 }
 

@@ -34,10 +34,10 @@ var names = []string{
 
 // Options are the key `alerts`.
 type Options struct {
-	InputDownAfter option.Duration `yaml:"input_down_after" help:"How long an input must be down, beside three failed reconnects."`
-	SinkDownAfter  option.Duration `yaml:"sink_down_after" help:"How long a sink must be down or refusing."`
+	InputDownAfter option.Duration `yaml:"input_down_after" help:"How long an input must be down before an alert comes. It must also have failed to reconnect three times."`
+	SinkDownAfter  option.Duration `yaml:"sink_down_after" help:"How long a sink must be down, or refuse all records, before an alert comes."`
 	ClearAfter     option.Duration `yaml:"clear_after" help:"How long a trouble must be gone before its alert is cleared. It doubles, up to 15m, each time the alert comes back within half an hour."`
-	SpoolPercent   int             `yaml:"spool_percent" help:"The share of the spool that a backlog may take without an alert."`
+	SpoolPercent   int             `yaml:"spool_percent" help:"How many percent of the spool may fill with waiting records before an alert comes."`
 	SpoolTimeLeft  option.Duration `yaml:"spool_time_left" help:"An earlier alert comes if the spool would be full within this time."`
 	DeadLetters    int             `yaml:"dead_letters" help:"How many new dead letters, with no quiet hour between them, make an alert."`
 	Mute           []string        `yaml:"mute" help:"Names of alerts that are never raised. rule_failing and too_many_alarms cannot be muted."`

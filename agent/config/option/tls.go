@@ -16,8 +16,8 @@ import (
 type TLS struct {
 	Files `yaml:"-"`
 
-	CA                 Path   `yaml:"ca" holds:"authorities" help:"PEM file of the authorities that sign the peer's certificate. A listener then demands one from each client."`
-	Cert               Path   `yaml:"cert" holds:"certificate" help:"PEM file of our own certificate."`
+	CA                 Path   `yaml:"ca" holds:"authorities" help:"PEM file of the authorities that sign the other side's certificate. Where the agent is the server, it then demands a certificate from each client."`
+	Cert               Path   `yaml:"cert" holds:"certificate" help:"PEM file of the agent's own certificate."`
 	Key                Path   `yaml:"key" holds:"key" help:"PEM file of that certificate's private key."`
 	ServerName         string `yaml:"server_name" help:"Name to expect in the server's certificate, if not the URL's host."`
 	InsecureSkipVerify bool   `yaml:"insecure_skip_verify" help:"Accept any server certificate."`

@@ -23,21 +23,21 @@ const Ignore = "ignore"
 
 // Options are the keys of one route. The zero value has the defaults.
 type Options struct {
-	Topic  string   `yaml:"topic" required:"true" help:"MQTT filter of the topics to take. A level {name} is a + whose text becomes that tag, and a last level {name...} is such a #."`
+	Topic  string   `yaml:"topic" required:"true" help:"MQTT filter of the topics to take. {name} matches one level, as + does, and stores it as the tag name. At the end, {name...} does the same for all further levels, as # does."`
 	Format string   `yaml:"format" required:"true" help:"How the payloads are written."`
 	Inputs []string `yaml:"inputs" help:"Names of the inputs to which the route applies. Default: all."`
 
-	When   map[string][]string `yaml:"when" help:"What a message must have, or it goes to the next route: values or patterns by a path in the payload, a {level} or payload. A step * in a path is any key, any item of an array counts, and the pattern * asks only that something is there."`
+	When   map[string][]string `yaml:"when" help:"Conditions that a message must meet, or it goes to the next route. Each key is a path in the payload, a {name} of the topic, or the word payload for all of it, and has the values or patterns to accept. In a path, * stands for any key, and one matching item of an array is enough. The value * accepts anything that is there."`
 	Unless map[string][]string `yaml:"unless" help:"As when, but a message that has any of these goes to the next route."`
 
 	Unwrap       []string `yaml:"unwrap" help:"Wrappings to take off the payload, the outermost first: base64, gzip, zlib or zstd."`
 	unwrap.Limit `yaml:",inline"`
 
-	Measurement string            `yaml:"measurement" help:"Name for the records, in place of the format's. A {name} stands for that level of the topic. A level that is used here, in field or in tags is no tag of its own."`
-	Field       string            `yaml:"field" help:"Name for the field value, which also goes before other fields. A {name} stands for that level of the topic."`
+	Measurement string            `yaml:"measurement" help:"Name for the records, in place of the format's. A {name} stands for that level of the topic. A level that is used here, in field or in tags does not also become a tag."`
+	Field       string            `yaml:"field" help:"Name for the field that would be called value. Other fields get it in front of their names. A {name} stands for that level of the topic."`
 	Tags        map[string]string `yaml:"tags" help:"Tags for every record. A {name} in a value stands for that level of the topic."`
 	TagKeys     []string          `yaml:"tag_keys" help:"Fields that become tags; * stands for any text."`
-	TopicTag    *bool             `yaml:"topic_tag" help:"Add the whole topic as the tag topic. Default: for json, value and script, if a wildcard has no name or another route could share the series."`
+	TopicTag    *bool             `yaml:"topic_tag" help:"Add the whole topic as the tag topic. By default that is done if the topic has a plain + or #, or another route could give the same series; but not for tasmota, edgebox, sparkplug, influx and kairosdb, which name their devices."`
 
 	TimeField  []string `yaml:"time_field" help:"Field that holds the record's time. Of several, the first that the record has."`
 	DateField  string   `yaml:"date_field" help:"Field that holds the date, if time_field has only the time of day. time_format then describes both, with a space between them."`
@@ -48,7 +48,7 @@ type Options struct {
 	TimeOffsetUnit  Step   `yaml:"time_offset_unit" help:"What time_offset_field counts, such as 1ms, or -1s for an age. Default: 1s."`
 	Interval        Step   `yaml:"interval" help:"Time from one sample of a list to the next, such as 2ms; negative if the newest is first."`
 	IntervalField   string `yaml:"interval_field" help:"Field that holds that time, in seconds or else in units of interval."`
-	TimeOf          string `yaml:"time_of" enum:"first,last" help:"The sample of a list to which its time belongs. Default: first."`
+	TimeOf          string `yaml:"time_of" enum:"first,last" help:"With interval: the sample to which the message's time belongs. Default: first."`
 
 	FromJSON  []string                     `yaml:"from_json" help:"Fields whose text is JSON; * stands for any text. A list in x gives x_0, x_1 and so on."`
 	Missing   map[string][]string          `yaml:"missing" help:"Values that mean no reading, by field or pattern. They give no field. Text matches in any letter case."`
@@ -61,9 +61,9 @@ type Options struct {
 	Types  map[string]string  `yaml:"types" help:"Type by field or pattern: float, float32, integer, int32, unsigned, boolean or string."`
 	Scale  map[string]float64 `yaml:"scale" help:"Factor by field or pattern."`
 	Offset map[string]float64 `yaml:"offset" help:"Number to add after scaling, by field or pattern."`
-	Rename map[string]string  `yaml:"rename" help:"New name by field, or by a pattern whose * are carried over. The other keys refer to the old one."`
+	Rename map[string]string  `yaml:"rename" help:"New names for fields. With cell*: v*, the text that * matches is carried over. Other keys use the old names, except compute and units."`
 
-	Points  option.Path       `yaml:"points" help:"Point list: a CSV file that gives each device's points their names, types, scales, units, bits, formulas, deadbands and limits. A filled cell outranks the route's key."`
+	Points  option.Path       `yaml:"points" help:"Point list: a CSV file that gives each device's points their names, types, scales, units, bits, formulas, deadbands and limits. Where a cell and a key of the route differ, the cell counts."`
 	Compute map[string]string `yaml:"compute" help:"Fields to add, each with its formula, such as voltage * current / 1000. A formula uses the names under which fields are stored."`
 	Units   map[string]string `yaml:"units" help:"Unit to show on the page and in alarms, by the name under which a field is stored, or by a pattern."`
 

@@ -4,7 +4,7 @@ import "github.com/edgespool/edgespool/agent/config/option"
 
 // Options are among the keys that every sink has.
 type Options struct {
-	Allowance   option.Size `yaml:"allowance" help:"The bytes a month, both ways together, at four fifths and at all of which an alert is raised; by default none. The sink goes on sending beyond it."`
+	Allowance   option.Size `yaml:"allowance" help:"How many bytes the sink may send and receive in a month, such as 5GB. An alert comes at 80% and at 100%. The sink goes on sending beyond it."`
 	MonthStarts int         `yaml:"month_starts" help:"The day on which the month of the byte counts begins, from 1 to 31."`
 }
 

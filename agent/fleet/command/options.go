@@ -28,7 +28,7 @@ type Options struct {
 
 // A Device says how one is reached, and what may be asked of it.
 type Device struct {
-	Protocol string `yaml:"protocol" required:"true" enum:"tasmota,sparkplug,template,modbus,opcua" help:"How commands and answers are spelled."`
+	Protocol string `yaml:"protocol" required:"true" enum:"tasmota,sparkplug,template,modbus,opcua" help:"How the device is given commands. template stands for MQTT messages that you describe with the keys below."`
 	Input    string `yaml:"input" help:"For modbus and opcua: the input that polls the device; needed if several could."`
 	ID       int64  `yaml:"id" help:"The device's DC3 id, under which it can be addressed too."`
 	Topic    string `yaml:"topic" help:"For tasmota its Topic, and for sparkplug GROUP/NODE[/DEVICE]; by default its name. For template, the topic of commands."`

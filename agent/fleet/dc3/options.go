@@ -17,7 +17,7 @@ type Options struct {
 // A Device is one entry of Options.Devices.
 type Device struct {
 	ID           int64            `yaml:"id" required:"true" help:"Id of the device."`
-	FencingToken int64            `yaml:"fencing_token" help:"The token under which this gateway owns it; by default 1."`
+	FencingToken int64            `yaml:"fencing_token" help:"DC3's number for this gateway's ownership of the device; by default 1."`
 	Points       map[string]int64 `yaml:"points" required:"true" help:"Id of each point, by FIELD or MEASUREMENT.FIELD."`
 }
 

@@ -56,7 +56,7 @@ type Device struct {
 	Timeout       option.Duration `yaml:"timeout" help:"How long the device has to answer; by default 1s."`
 	Order         string          `yaml:"order" enum:"ABCD,CDAB,BADC,DCBA" help:"The order of a value's bytes, unless its row says otherwise; by default ABCD, the most significant first."`
 	Missing       []string        `yaml:"missing" help:"Raw values that mean not available, in quotes, such as 0xFFFF or 0x80000000. Each applies to the points of its size, unless their rows have their own."`
-	MaxRegisters  int             `yaml:"max_registers" help:"The most registers in one request, and a sixteenth of the most coils; by default 125."`
+	MaxRegisters  int             `yaml:"max_registers" help:"The most registers in one request; by default 125. A request for coils may have 16 times as many."`
 	MaxGap        *int            `yaml:"max_gap" help:"The most unlisted addresses that are read between two points to save a request; by default any number. With 0, none is read."`
 	WriteMultiple *bool           `yaml:"write_multiple" help:"Write even one register or coil with function 16 or 15, for devices that lack 6 and 5."`
 	RewriteBits   *bool           `yaml:"rewrite_bits" help:"Write a point with bits by reading its register and writing that back, for devices that lack function 22. This undoes what the device changes in the register in between, and writes its other bits once more."`

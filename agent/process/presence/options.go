@@ -11,7 +11,7 @@ import (
 
 // Options are the key `presence`.
 type Options struct {
-	SilentAfter  option.Duration            `yaml:"silent_after" help:"How long any device may go unheard. Default: 15m, more for one that always reports less often, and no limit for one whose going would be announced."`
+	SilentAfter  option.Duration            `yaml:"silent_after" help:"How long a device may send nothing before it counts as silent. By default that is 15m, or longer for one that always reports less often, and there is no limit for one that says when it goes offline."`
 	Devices      map[string]option.Duration `yaml:"devices" help:"The same limit by device name or pattern; * stands for any text, and the longest pattern wins."`
 	ForgetAfter  option.Duration            `yaml:"forget_after" help:"How long a silent device stays listed."`
 	MaxDevices   int                        `yaml:"max_devices" help:"The most devices that are listed. Beyond it, those heard only once are forgotten first, and then the longest unheard."`

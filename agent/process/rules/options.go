@@ -118,7 +118,7 @@ type Range struct {
 	Max        *float64 `yaml:"max" help:"The upper end of the range, if it has one."`
 	Hysteresis float64  `yaml:"hysteresis" help:"How far a value must come back past the limit to clear the alarm."`
 	Unit       string   `yaml:"unit" help:"The unit to show with values."`
-	Record     string   `yaml:"record" enum:"changes,samples" help:"Whether every matching sample is recorded too, beside raising and clearing."`
+	Record     string   `yaml:"record" enum:"changes,samples" help:"With samples, each value that meets the condition is recorded too, and not only the raising and clearing."`
 	Common     `yaml:",inline"`
 }
 
@@ -156,7 +156,7 @@ func (o *Range) limits() (low, high float64) {
 type Script struct {
 	Signals    map[string]Selector `yaml:"signals" required:"true" help:"The signals that main gets, each under its name; 64 at most."`
 	Window     int                 `yaml:"window" help:"How many of each signal's last samples main gets, up to 1,000. They survive a restart."`
-	Per        []string            `yaml:"per" help:"Tags; each set of their values has windows and an alarm of its own. Without it, signals that differ only in field are judged for each series apart, and others together."`
+	Per        []string            `yaml:"per" help:"Tags such as device, for each of whose values the rule runs separately. By default it runs for each series if the signals differ only in field, and otherwise once for all."`
 	Script     string              `yaml:"script" help:"JavaScript that defines main(signals), which returns true for an alarm."`
 	ScriptFile option.Path         `yaml:"script_file" help:"File that holds the script."`
 	Timeout    option.Duration     `yaml:"timeout" help:"Longest time that one call may take, from 10ms to 2s."`
