@@ -115,7 +115,8 @@ func TestRefusals(t *testing.T) {
 
 func TestFaultsNameTheKeyAndNoSecret(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
-		"url: write smtp://":            func(o *Options) { o.URL = "https://mail.example.com" },
+		"url: the port":                 func(o *Options) { o.URL = "mail.example.com:0" },
+		"url: must look like smtp://":   func(o *Options) { o.URL = "https://mail.example.com" },
 		"url: must not hold an account": func(o *Options) { o.URL = "smtp://me:s3cret@mail.example.com" },
 		"starttls: a password is sent":  func(o *Options) { o.StartTLS, o.Username, o.Password = false, "me", "s3cret" },
 		"from: ":                        func(o *Options) { o.From = "a@example.com\r\nBcc: b@example.com" },

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/mail"
-	"net/url"
 	"strings"
 	"time"
 
@@ -53,13 +52,11 @@ func (o *Options) Open(env sink.Env) (sink.Sink, error) {
 }
 
 func (o *Options) server(env sink.Env) (*server, error) {
-	u, err := url.Parse(option.WithScheme(o.URL, "smtp"))
-	switch {
-	case err != nil || u.Scheme != "smtp" && u.Scheme != "smtps" || u.Hostname() == "" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "":
-		return nil, option.Faultf("url", "write smtp://HOST:587 or smtps://HOST:465")
-	case u.User != nil:
-		return nil, &option.Fault{Key: "url", Err: option.ErrAccountInURL}
-	case (o.Username == "") != (o.Password == ""):
+	u, err := option.ParseHostURL(o.URL, "smtp://HOST:587 or smtps://HOST:465", "smtp", "smtps")
+	if err != nil {
+		return nil, err
+	}
+	if (o.Username == "") != (o.Password == "") {
 		return nil, option.Faultf("password", "username and password go together; give both")
 	}
 	s := &server{dial: env.Dial, timeout: time.Duration(o.Timeout), username: o.Username, password: strings.TrimRight(string(o.Password), "\r\n")}

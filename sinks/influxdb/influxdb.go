@@ -119,7 +119,7 @@ func (d *database) send(ctx context.Context, lines lines, body body) (*reply, si
 	if reply.Status == http.StatusNoContent {
 		return reply, sink.Result{Verdict: sink.Written, Altered: body.altered}
 	}
-	return reply, sink.Result{Verdict: reply.verdict(), Err: d.client.explain(reply), After: reply.RetryAfter(time.Now())}
+	return reply, sink.Result{Verdict: reply.verdict(), Err: d.client.explain(reply), After: reply.RetryAfter()}
 }
 
 func (d *database) Close() error { return d.client.close() }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/sink"
+	"github.com/edgespool/edgespool/sinks/internal/web"
 )
 
 // Options are the keys of an influxdb sink.
@@ -44,12 +45,9 @@ func (o *Options) token() string { return strings.TrimSpace(string(o.Token)) }
 
 // Validate implements sink.Options.
 func (o *Options) Validate() error {
-	base, urlFault := o.baseURL()
+	_, urlFault := o.baseURL()
 	_, tlsFault := o.TLS.Client()
 	faults := option.Faults{urlFault, tlsFault, option.CheckTimeout(o.Timeout)}
-	if urlFault == nil && base.Scheme == "http" && o.TLS != (option.TLS{}) {
-		faults = append(faults, option.UnusedTLS("https://"))
-	}
 	faults.Refuse(o.database() == "", "database", "is missing; name the database or bucket to write to")
 	faults.Refuse(strings.ContainsFunc(o.database(), unicode.IsControl), "database", "holds a control character")
 	faults.Refuse(o.Database != "" && o.Bucket != "", "bucket", "is another name for database; give one of the two")
@@ -61,15 +59,12 @@ func (o *Options) Validate() error {
 	return errors.Join(faults...)
 }
 
-// baseURL never repeats the URL in an error, as it might hold a password.
 func (o *Options) baseURL() (*url.URL, error) {
-	base, err := url.Parse(strings.TrimSpace(o.URL))
-	switch {
-	case err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Hostname() == "":
-		return nil, option.Faultf("url", "must look like http://db.example:8086 or https://db.example")
-	case base.User != nil:
-		return nil, &option.Fault{Key: "url", Err: option.ErrAccountInURL}
-	case base.RawQuery != "" || base.Fragment != "":
+	base, err := web.ParseURL(o.URL, "http://db.example:8086 or https://db.example", o.TLS)
+	if err != nil {
+		return nil, err
+	}
+	if base.RawQuery != "" || base.Fragment != "" {
 		return nil, option.Faultf("url", "must end before the ? or #; give only the server's address")
 	}
 	base.Path, base.RawPath = strings.TrimRight(base.Path, "/")+"/", ""

@@ -154,9 +154,9 @@ func TestValidateNamesTheKeyAndTheFix(t *testing.T) {
 		key, want string
 	}{
 		{func(o *Options) { o.URL = nil }, "url", "at least one"},
-		{func(o *Options) { o.URL = []string{"a:6667,b:6667"} }, "url", "iotdb://host:6667"},
+		{func(o *Options) { o.URL = []string{"a:6667,b:6667"} }, "url", "iotdb://HOST:6667"},
 		{func(o *Options) { o.URL = []string{"iotdb://root:hunter2@host"} }, "url", "username and password"},
-		{func(o *Options) { o.URL = []string{"iotdb://root:hunter2/@host"} }, "url", "iotdb://host:6667"},
+		{func(o *Options) { o.URL = []string{"iotdb://root:hunter2/@host"} }, "url", "iotdb://HOST:6667"},
 		{func(o *Options) { o.URL = []string{"iotdb://host/db"} }, "url", "database"},
 		{func(o *Options) { o.URL = []string{"iotdb://host:70000"} }, "url", "65535"},
 		{func(o *Options) { o.TLS.InsecureSkipVerify = true }, "tls", "iotdbs://"},

@@ -5,10 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"net/url"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,7 +15,7 @@ import (
 
 // Options are the keys of an iotdb sink.
 type Options struct {
-	URL             []string        `yaml:"url" required:"true" help:"A DataNode, or several of one cluster: iotdb://host:6667, or iotdbs://host:6667 for TLS. The sink moves to the next after each failure."`
+	URL             []string        `yaml:"url" required:"true" help:"A DataNode, or several of one cluster: iotdb://HOST:6667, or iotdbs:// for TLS. The sink moves to the next after each failure."`
 	Username        string          `yaml:"username" help:"The account to log in with."`
 	Password        option.Secret   `yaml:"password" help:"That account's password."`
 	TLS             option.TLS      `yaml:"tls" help:"Certificates for iotdbs:// nodes."`
@@ -87,7 +84,7 @@ type node struct {
 
 func (o *Options) nodes() ([]node, error) {
 	if len(o.URL) == 0 {
-		return nil, option.Faultf("url", "name at least one node, as in iotdb://host:6667")
+		return nil, option.Faultf("url", "name at least one node, as in iotdb://HOST:6667")
 	}
 	config, err := o.TLS.Client()
 	if err != nil {
@@ -95,37 +92,17 @@ func (o *Options) nodes() ([]node, error) {
 	}
 	var nodes []node
 	for _, text := range o.URL {
-		n, err := parseNode(text, config)
+		u, err := option.ParseHostURL(text, "iotdb://HOST:6667, or iotdbs:// for TLS, with several as a list and the database under its own key", "iotdb", "iotdbs")
 		if err != nil {
-			return nil, &option.Fault{Key: "url", Err: err}
+			return nil, err
+		}
+		n := node{address: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "6667"))}
+		if u.Scheme == "iotdbs" {
+			n.tls = config
+		} else if o.TLS != (option.TLS{}) {
+			return nil, option.UnusedTLS("iotdbs://")
 		}
 		nodes = append(nodes, n)
 	}
-	if o.TLS != (option.TLS{}) && slices.ContainsFunc(nodes, func(n node) bool { return n.tls == nil }) {
-		return nil, option.UnusedTLS("iotdbs://")
-	}
 	return nodes, nil
-}
-
-// parseNode never quotes the text in an error, since it may hold a password.
-func parseNode(text string, config *tls.Config) (node, error) {
-	u, err := url.Parse(option.WithScheme(text, "iotdb"))
-	switch {
-	case err != nil || u.Hostname() == "" || strings.Contains(u.Host, ",") || u.Scheme != "iotdb" && u.Scheme != "iotdbs":
-		return node{}, errors.New("write a node as iotdb://host:6667, or iotdbs://host:6667 for TLS, and several as a list")
-	case u.User != nil:
-		return node{}, option.ErrAccountInURL
-	case strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "":
-		return node{}, errors.New("nothing may follow the port; name the database with the key database")
-	}
-	port := cmp.Or(u.Port(), "6667")
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-		return node{}, errors.New("a port is a number from 1 to 65535")
-	}
-	n := node{address: net.JoinHostPort(u.Hostname(), port)}
-	if u.Scheme == "iotdbs" {
-		n.tls = config.Clone()
-		n.tls.ServerName = cmp.Or(config.ServerName, u.Hostname())
-	}
-	return n, nil
 }

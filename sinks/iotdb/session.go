@@ -3,7 +3,6 @@ package iotdb
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -65,13 +64,11 @@ func dial(ctx context.Context, env sink.Env, n node, timeout option.Duration) (*
 	}
 	s.conn = s.link
 	if n.tls != nil {
-		secure := tls.Client(s.link, n.tls)
-		if err := secure.HandshakeContext(ctx); err != nil {
+		host, _, _ := net.SplitHostPort(n.address)
+		if s.conn, err = option.Handshake(ctx, s.link, n.tls, host); err != nil {
 			s.close()
-			return nil, fmt.Errorf("TLS handshake: %w", err)
+			return nil, err
 		}
-		option.PeerOf(ctx).SawTLS(secure.ConnectionState())
-		s.conn = secure
 	}
 	config := &thrift.TConfiguration{}
 	s.writer = thrift.NewTBinaryProtocolConf(s.out, config)

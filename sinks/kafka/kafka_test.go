@@ -116,7 +116,8 @@ func TestKafka(t *testing.T) {
 
 func TestFaultsNameTheKeyAndNoSecret(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
-		"url: write kafka://":           func(o *Options) { o.URL = []string{"http://broker"} },
+		"url: the port":                 func(o *Options) { o.URL = []string{"broker:90920"} },
+		"url: must look like kafka://":  func(o *Options) { o.URL = []string{"http://broker"} },
 		"url: must not hold an account": func(o *Options) { o.URL = []string{"me:s3cret@broker"} },
 		"url: name at least one":        func(o *Options) { o.URL = []string{"kafkas://a:1, b:2"} },
 		"tls: has no effect":            func(o *Options) { o.TLS.InsecureSkipVerify = true },

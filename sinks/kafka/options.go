@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -53,17 +52,14 @@ func (o *Options) Validate() error {
 	return errors.Join(faults...)
 }
 
-// brokers never repeats an address in an error, as it might hold a password. secure is nil without TLS.
+// brokers returns a nil secure without TLS.
 func (o *Options) brokers() (addresses []string, secure *tls.Config, err error) {
 	schemes := map[string]bool{}
 	// Kafka's own tools take a list with commas.
 	for text := range strings.FieldsFuncSeq(strings.Join(o.URL, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
-		u, err := url.Parse(option.WithScheme(text, "kafka"))
-		switch {
-		case err != nil || u.Scheme != "kafka" && u.Scheme != "kafkas" || u.Hostname() == "" || strings.Trim(u.Path, "/")+u.RawQuery != "":
-			return nil, nil, option.Faultf("url", "write kafka://HOST:9092, or kafkas:// for TLS")
-		case u.User != nil:
-			return nil, nil, &option.Fault{Key: "url", Err: option.ErrAccountInURL}
+		u, err := option.ParseHostURL(text, "kafka://HOST:9092, or kafkas:// for TLS", "kafka", "kafkas")
+		if err != nil {
+			return nil, nil, err
 		}
 		addresses, schemes[u.Scheme] = append(addresses, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "9092"))), true
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,8 +29,7 @@ const (
 
 type server struct {
 	*web.Hook
-	env   sink.Env
-	clock web.Clock
+	env sink.Env
 	// victoria is nil for any other server.
 	victoria *victoria.Limits
 	request  request
@@ -55,7 +55,7 @@ func (s *server) Connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.clock, s.victoria = reply.Clock(), nil; victoria.Sent(reply) {
+	if s.victoria = nil; victoria.Sent(reply) {
 		s.victoria, err = victoria.Ask(ctx, s.Client, s.beside("/flags"), s.env)
 	}
 	return err
@@ -77,7 +77,7 @@ func (s *server) refuses(r *record.Record) string {
 	switch {
 	case s.victoria != nil:
 		return s.victoria.Refuses(r, ownLabels)
-	case r.Time > s.clock.Now().Add(mostAhead).UnixNano():
+	case r.Time > s.Now().Add(mostAhead).UnixNano():
 		return refusesFuture
 	}
 	return ""
@@ -124,20 +124,11 @@ func (s *server) send(ctx context.Context, divisible bool) sink.Result {
 
 func (s *server) post(ctx context.Context, body []byte, divisible bool) (*web.Reply, sink.Result) {
 	header := http.Header{"Content-Type": {"application/x-protobuf"}, "Content-Encoding": {"snappy"}, "X-Prometheus-Remote-Write-Version": {"0.1.0"}}
-	reply, result := s.Post(ctx, s.URL, header, body, divisible)
-	if reply != nil {
-		s.clock = reply.Clock()
-	}
-	return reply, result
+	return s.Post(ctx, s.URL, header, body, divisible)
 }
 
 func says(reply *web.Reply, phrases ...string) bool {
-	for _, phrase := range phrases {
-		if bytes.Contains(reply.Body, []byte(phrase)) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return bytes.Contains(reply.Body, []byte(phrase)) })
 }
 
 // isTooOld allows for older servers, which answer 500 for a sample beyond their out-of-order window.
@@ -146,7 +137,7 @@ func isTooOld(reply *web.Reply) bool {
 }
 
 func (s *server) judge(reply *web.Reply) sink.Result {
-	bad := reply.Status == http.StatusBadRequest
+	bad := reply.Status == http.StatusBadRequest || reply.Status == http.StatusConflict // Thanos gives the second.
 	switch {
 	case reply.Status/100 == 2 && len(bytes.TrimSpace(reply.Body)) == 0: // A page would be a proxy's.
 		return sink.Result{Verdict: sink.Written}
@@ -154,17 +145,8 @@ func (s *server) judge(reply *web.Reply) sink.Result {
 		return sink.Result{Verdict: sink.Refused, Err: errOld}
 	case bad && says(reply, "duplicate sample for timestamp"):
 		return sink.Result{Verdict: sink.Refused, Err: errTwin}
+	case bad:
+		return sink.Result{Verdict: sink.Suspect, Err: s.Failure(reply, "").Err}
 	}
-	result := s.Failure(reply, "")
-	switch reply.Status {
-	case http.StatusBadRequest:
-		result.Verdict = sink.Suspect
-	case http.StatusRequestEntityTooLarge:
-		result.Verdict = sink.TooLarge
-	case http.StatusUnauthorized, http.StatusForbidden:
-		result = s.Failure(reply, "check the credentials")
-	case http.StatusOK, http.StatusNotFound, http.StatusMethodNotAllowed:
-		result = s.Failure(reply, "check url, and start Prometheus with --web.enable-remote-write-receiver")
-	}
-	return result
+	return s.Judge(reply, "check url, and start Prometheus with --web.enable-remote-write-receiver")
 }

@@ -2,6 +2,7 @@ package prometheus
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -156,13 +157,14 @@ func TestOneOldSampleDoesNotCostTheBacklogBehindIt(t *testing.T) {
 
 func TestVictoriaMetricsLosesNothingInSilence(t *testing.T) {
 	t.Parallel()
-	db, now := servers.StartVictoriaMetrics(t, "-retentionPeriod=2d"), time.Now()
+	db, now := servers.StartVictoriaMetrics(t, "-retentionPeriod=2d", "-maxLabelValueLen=100"), time.Now()
 	s := sinktest.Connect(t, options(db.URL, ""))
 	twin := row("a", now, fields{"c": 2.5})
 	twin.Measurement = "m_b"
 	got := s.Write(t.Context(), recordtest.Batch(
-		row("a", now, fields{"b_c": 1.5, "text": "x"}), twin, row("a", now.Add(-72*time.Hour), fields{"v": 9.0}), row("a", now.Add(-time.Hour), fields{"v": 3.5})))
-	if got.Verdict != sink.Written || !slices.Equal(reasons(got), []string{"0/text Prometheus can", "2/ older than the"}) {
+		row("a", now, fields{"b_c": 1.5, "text": "x"}), twin, row("a", now.Add(-72*time.Hour), fields{"v": 9.0}), row("a", now.Add(-time.Hour), fields{"v": 3.5}),
+		row(strings.Repeat("a", 101), now, fields{"v": 9.0})))
+	if got.Verdict != sink.Written || !slices.Equal(reasons(got), []string{"0/text Prometheus can", "2/ older than the", "4/ a tag is longe"}) {
 		t.Errorf("got %+v", got)
 	}
 	stored := db.Values(t, 2)
@@ -175,11 +177,22 @@ func TestVictoriaMetricsLosesNothingInSilence(t *testing.T) {
 }
 
 func TestOnlyARefusalOfTheContentCanBlameARecord(t *testing.T) {
-	for status, want := range map[int]sink.Verdict{200: sink.Retry, 302: sink.Retry, 400: sink.Suspect, 404: sink.Retry, 413: sink.TooLarge, 429: sink.Retry, 500: sink.Retry} {
+	for status, want := range map[int]sink.Verdict{200: sink.Retry, 302: sink.Retry, 400: sink.Suspect, 404: sink.Retry, 409: sink.Suspect, 413: sink.TooLarge, 429: sink.Retry, 500: sink.Retry} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "<html>", status) }))
 		defer server.Close()
 		if got := sinktest.Connect(t, options(server.URL, "")).Write(t.Context(), recordtest.Batch(row("a", time.Now(), fields{"v": 1.0}))); got.Verdict != want {
 			t.Errorf("%d gave %+v", status, got)
+		}
+	}
+}
+
+func TestASampleThatThanosRefusesIsNotSentForEver(t *testing.T) {
+	for text, want := range map[string]error{"add 1 samples: out of order sample": errOld, "add 1 samples: duplicate sample for timestamp": errTwin} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, text, http.StatusConflict) }))
+		defer server.Close()
+		got := sinktest.Connect(t, options(server.URL, "")).Write(t.Context(), recordtest.Batch(row("a", time.Now(), fields{"v": 1.0})))
+		if got.Verdict != sink.Refused || !errors.Is(got.Err, want) {
+			t.Errorf("%q gave %+v", text, got)
 		}
 	}
 }

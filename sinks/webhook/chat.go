@@ -22,11 +22,6 @@ type chat struct {
 
 func (c *chat) Traits() sink.Traits { return notice.Traits(c.pause) }
 
-func (c *chat) Connect(ctx context.Context) error {
-	_, err := c.Reach(ctx)
-	return err
-}
-
 // Write never blames a record: a digest is plain text of bounded size, so only the set-up can be at fault.
 func (c *chat) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	text := c.writer.Digest(batch)

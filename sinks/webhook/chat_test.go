@@ -105,6 +105,12 @@ func TestOnlyTheServicesOwnAnswerConfirms(t *testing.T) {
 			}
 		}
 	}
+	// Taken for a failure, either would be sent again for ever.
+	for _, body := range []string{"ok", `{"ok":true}`} {
+		if _, got := post(t, "slack", one, answer{200, body}); got.Verdict != sink.Written {
+			t.Errorf("Slack's %s gave %+v", body, got)
+		}
+	}
 	if _, got := post(t, "telegram", one, answer{400, `{"ok":false,"parameters":{"retry_after":41}}`}); got.After != 41*time.Second {
 		t.Errorf("the wait that Telegram asks for gave %+v", got)
 	}

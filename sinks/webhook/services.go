@@ -51,8 +51,11 @@ func slackBody(text, _ string, _ http.Header) []byte {
 	return web.JSON(object{"text": strings.ReplaceAll(text, "&", "&amp;"), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false})
 }
 
+// An incoming webhook answers ok. A workflow's webhook and Slack's own API say so in JSON.
 func readSlack(reply *web.Reply) (bool, time.Duration) {
-	return reply.Status == http.StatusOK && string(bytes.TrimSpace(reply.Body)) == "ok", 0
+	var answer struct{ OK bool }
+	_ = json.Unmarshal(reply.Body, &answer) // What is no JSON leaves it false.
+	return reply.Status == http.StatusOK && (answer.OK || string(bytes.TrimSpace(reply.Body)) == "ok"), 0
 }
 
 // A TextBlock would be read as Markdown. A TextRun is not, but it does fill in {{DATE()}} and {{TIME()}}.

@@ -58,11 +58,6 @@ func (o *Options) Open(env sink.Env) (sink.Sink, error) {
 
 func (w *webhook) Traits() sink.Traits { return w.traits }
 
-func (w *webhook) Connect(ctx context.Context) error {
-	_, err := w.Reach(ctx)
-	return err
-}
-
 func (w *webhook) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	if batch.Len() == 0 {
 		return sink.Result{Verdict: sink.Written}
@@ -80,17 +75,7 @@ func (w *webhook) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	if reply.Status/100 == 2 {
 		return sink.Result{Verdict: sink.Written, Altered: w.encoder.Altered}
 	}
-	switch result = w.Failure(reply, ""); reply.Status {
-	case http.StatusBadRequest, http.StatusUnprocessableEntity:
-		result.Verdict = sink.Suspect
-	case http.StatusRequestEntityTooLarge:
-		result.Verdict = sink.TooLarge
-	case http.StatusUnauthorized, http.StatusForbidden:
-		result = w.Failure(reply, "check url and the credentials")
-	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusGone:
-		result = w.Failure(reply, "check url")
-	}
-	return result
+	return w.Judge(reply, "check url")
 }
 
 // body gets memory of its own, since net/http may read it even after the reply.

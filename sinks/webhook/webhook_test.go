@@ -145,7 +145,7 @@ func TestTheProxyOfTheEnvironmentIsUsed(t *testing.T) {
 
 func TestFaultsNameTheKeyAndNoSecret(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
-		"url: must be a whole address":      func(o *Options) { o.Hook.URL = "hooks.test/s3cret" },
+		"url: must look like https://":      func(o *Options) { o.Hook.URL = "hooks.test/s3cret" },
 		"url: must not hold an account":     func(o *Options) { o.Hook.URL = "https://me:s3cret@hooks.test" },
 		"url: must hold neither":            func(o *Options) { o.Hook.URL += "s3cret#1" },
 		"headers.X-Key: holds a control":    func(o *Options) { o.Headers = map[string]option.Secret{"X-Key": "s3cret\r\nHost: x"} },

@@ -53,9 +53,7 @@ func (o *Options) parse() (uri amqp.URI, secure *tls.Config, err error) {
 	uri.Username, uri.Password = cmp.Or(o.Username, uri.Username), cmp.Or(string(o.Password), uri.Password)
 	switch {
 	case uri.Scheme == "amqps":
-		if secure, err = o.TLS.Client(); err == nil {
-			secure.ServerName = cmp.Or(secure.ServerName, uri.Host)
-		}
+		secure, err = o.TLS.Client()
 	case o.TLS != option.TLS{}:
 		err = option.UnusedTLS("amqps://")
 	}
@@ -94,10 +92,7 @@ func (o *Options) Dial(ctx context.Context, dial Dialer, name string) (*Conn, er
 
 	stream := socket
 	if secure != nil {
-		session := tls.Client(socket, secure)
-		if stream, err = session, session.Handshake(); err == nil {
-			option.PeerOf(ctx).SawTLS(session.ConnectionState())
-		}
+		stream, err = option.Handshake(ctx, socket, secure, uri.Host)
 	}
 	if err == nil {
 		c.Connection, err = amqp.Open(stream, amqp.Config{

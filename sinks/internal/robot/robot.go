@@ -63,9 +63,6 @@ type robot struct {
 	writer  *notice.Writer
 	secret  string
 	pause   time.Duration
-	// clockOffset is the server's clock minus ours. A signature is valid for an hour, and a gateway's clock may be far
-	// off.
-	clockOffset time.Duration
 	// textRefused says that the next message must do without the words of devices. Searching for the record at
 	// fault would take more messages than a robot allows.
 	textRefused bool
@@ -88,19 +85,6 @@ func Open(o *Options, dialect Dialect, env sink.Env) (sink.Sink, error) {
 
 func (r *robot) Traits() sink.Traits { return notice.Traits(r.pause) }
 
-func (r *robot) Connect(ctx context.Context) error {
-	reply, err := r.Reach(ctx)
-	if err == nil {
-		r.setClock(reply)
-	}
-	return err
-}
-
-func (r *robot) setClock(reply *web.Reply) {
-	now := time.Now()
-	r.clockOffset = reply.Date(now.Add(r.clockOffset)).Sub(now)
-}
-
 func (r *robot) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	text := r.writer.Digest(batch)
 	if text == "" {
@@ -111,7 +95,8 @@ func (r *robot) Write(ctx context.Context, batch *record.Batch) sink.Result {
 		text, altered = r.writer.Tally(batch), batch.Len()
 	}
 	target, query := *r.URL, r.URL.Query()
-	body := web.JSON(r.dialect.Request(text, r.secret, time.Now().Add(r.clockOffset), query))
+	// A signature is valid for only an hour of the server's clock.
+	body := web.JSON(r.dialect.Request(text, r.secret, r.Now(), query))
 	target.RawQuery = query.Encode()
 
 	// The body counts as indivisible, since half the records would make a digest of the same length.
@@ -119,7 +104,6 @@ func (r *robot) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	if reply == nil {
 		return result
 	}
-	r.setClock(reply)
 	// A signature stands in for the secret for an hour, and an error page may repeat it.
 	if sign := query.Get("sign"); sign != "" {
 		reply.Body = []byte(strings.NewReplacer(sign, "[secret]", url.QueryEscape(sign), "[secret]").Replace(string(reply.Body)))

@@ -4,7 +4,6 @@ package victoria
 import (
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -19,16 +18,18 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// These are the server's: a month, how far ahead a point may be, and its lowest default for labels.
-	month, mostAhead, defaultLabels = 31 * day, 2 * day, 30
+	// These are the server's: a month, and how far ahead a point may be.
+	month, mostAhead = 31 * day, 2 * day
+	// These are its lowest defaults for the number of labels, and for the bytes of a label's name and value.
+	defaultLabels, defaultName, defaultValue = 30, 256, 4096
 )
 
 // Limits are those of one server.
 type Limits struct {
-	// retention and maxLabels are 0 if the server does not tell them.
-	retention time.Duration
-	maxLabels int
-	clock     web.Clock
+	// retention is 0 if the server does not tell it, and any other limit is 0 if there is none.
+	retention                    time.Duration
+	maxLabels, maxName, maxValue int
+	client                       *web.Client
 }
 
 // Sent reports whether a reply is from VictoriaMetrics.
@@ -42,14 +43,13 @@ func Ask(ctx context.Context, c *web.Client, flags *url.URL, env sink.Env) (*Lim
 	if err != nil && !web.IsBroken(err) {
 		return nil, err
 	}
-	l := &Limits{}
+	l := &Limits{client: c}
 	// vmagent and vminsert keep no data, and know no retention.
 	forwards := regexp.MustCompile(`(?m)^-(remoteWrite\.url|storageNode|auth\.config)=`)
 	if err == nil && reply.Status == http.StatusOK && (len(reply.Body) == 0 || reply.Body[0] == '-') && !forwards.Match(reply.Body) {
-		l.clock, l.retention, l.maxLabels = reply.Clock(), retentionIn(string(reply.Body)), defaultLabels
-		if m := regexp.MustCompile(`(?m)^-maxLabelsPerTimeseries="(\d+)"$`).FindSubmatch(reply.Body); m != nil {
-			l.maxLabels, _ = strconv.Atoi(string(m[1]))
-		}
+		given := string(reply.Body)
+		l.retention, l.maxLabels = retentionIn(given), numberIn(given, "maxLabelsPerTimeseries", defaultLabels)
+		l.maxName, l.maxValue = numberIn(given, "maxLabelNameLen", defaultName), numberIn(given, "maxLabelValueLen", defaultValue)
 	}
 	warning := ""
 	if l.retention == 0 {
@@ -58,6 +58,13 @@ func Ask(ctx context.Context, c *web.Client, flags *url.URL, env sink.Env) (*Lim
 	}
 	env.Warn("retention", warning)
 	return l, nil
+}
+
+func numberIn(flags, name string, number int) int {
+	if m := regexp.MustCompile(`(?m)^-` + name + `="(\d+)"$`).FindStringSubmatch(flags); m != nil {
+		number, _ = strconv.Atoi(m[1])
+	}
+	return number
 }
 
 // retentionIn returns 0 for a retention that it cannot read.
@@ -71,7 +78,7 @@ func retentionIn(flags string) time.Duration {
 	}
 	count, _ := strconv.ParseFloat(m[1], 64)
 	unit := map[string]time.Duration{"": month, "M": month, "h": time.Hour, "d": day, "w": 7 * day, "y": 365 * day}[m[2]]
-	return time.Duration(math.Min(count*float64(unit), float64(200*365*day)))
+	return time.Duration(min(count*float64(unit), float64(200*365*day)))
 }
 
 // Refuses returns why the server would drop a record that gets so many labels beside its tags, or "".
@@ -79,10 +86,12 @@ func (l *Limits) Refuses(r *record.Record, labels int) string {
 	if l.retention == 0 {
 		return ""
 	}
-	for range r.Series.Tags() {
-		labels++
+	for key, value := range r.Series.Tags() {
+		if labels++; l.maxName > 0 && len(key) > l.maxName || l.maxValue > 0 && len(value) > l.maxValue {
+			return "a tag is longer than VictoriaMetrics keeps; raise its -maxLabelNameLen or -maxLabelValueLen"
+		}
 	}
-	switch at, now := time.Unix(0, r.Time), l.clock.Now(); {
+	switch at, now := time.Unix(0, r.Time), l.client.Now(); {
 	case at.Before(now.Add(-l.retention)):
 		return "older than the retention of VictoriaMetrics; raise its -retentionPeriod"
 	case at.After(now.Add(mostAhead)):

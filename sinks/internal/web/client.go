@@ -42,6 +42,17 @@ type Client struct {
 	HTTP *http.Client
 
 	transport *http.Transport
+	// clock is nil until the server has given a date.
+	clock atomic.Pointer[clock]
+}
+
+// ParseURL reads the key url of a web server, beside its key tls.
+func ParseURL(text, example string, certificates option.TLS) (*url.URL, error) {
+	u, err := option.ParseURL(text, example, "http", "https")
+	if err == nil && u.Scheme == "http" && certificates != (option.TLS{}) {
+		return nil, option.UnusedTLS("https://")
+	}
+	return u, err
 }
 
 // NewClient makes a client that connects through the agent, and the proxy that the environment names.
@@ -166,11 +177,25 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	ReportServer(req.Context(), resp)
+	if date, err := http.ParseTime(resp.Header.Get("Date")); err == nil {
+		c.clock.Store(&clock{date, time.Now()})
+	}
 	// The status stands even if the text is cut short.
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, LargestReply))
 	_ = resp.Body.Close()
 	call.reply, resp.Body = &Reply{Status: resp.StatusCode, Header: resp.Header, Body: text}, http.NoBody
 	return resp, nil
+}
+
+// A clock is the date of a reply, and when that came.
+type clock struct{ shown, received time.Time }
+
+// Now returns the server's present time, since a gateway's own clock may be years off or make steps.
+func (c *Client) Now() time.Time {
+	if last := c.clock.Load(); last != nil {
+		return last.shown.Add(time.Since(last.received))
+	}
+	return time.Now()
 }
 
 // ReportServer notes the server's certificate and clock, if ctx has an option.Peer.

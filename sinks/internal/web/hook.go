@@ -28,27 +28,17 @@ func DefaultHookOptions() HookOptions { return HookOptions{Timeout: option.Durat
 
 // Validate never repeats the URL.
 func (o *HookOptions) Validate() error {
-	u, urlFault := o.parse()
+	_, urlFault := o.parse()
 	_, tlsFault := o.TLS.Client()
-	faults := []error{urlFault, tlsFault, option.CheckTimeout(o.Timeout)}
-	if urlFault == nil && u.Scheme == "http" && o.TLS != (option.TLS{}) {
-		faults = append(faults, option.UnusedTLS("https://"))
-	}
-	return errors.Join(faults...)
+	return errors.Join(urlFault, tlsFault, option.CheckTimeout(o.Timeout))
 }
 
 func (o *HookOptions) parse() (*url.URL, error) {
-	text := strings.TrimSpace(string(o.URL))
-	u, err := url.Parse(text)
-	switch {
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, option.Faultf("url", "must be a whole address that starts with https:// or http://")
-	case u.User != nil:
-		return nil, &option.Fault{Key: "url", Err: option.ErrAccountInURL}
-	case strings.ContainsAny(text, " #"):
+	u, err := ParseURL(string(o.URL), "https://HOST/PATH or http://HOST/PATH", o.TLS)
+	if err == nil && strings.ContainsAny(trimmed(o.URL), " #") {
 		return nil, option.Faultf("url", "must hold neither a space nor a #; write them as %%20 and %%23")
 	}
-	return u, nil
+	return u, err
 }
 
 // A Hook posts to one URL.
@@ -104,6 +94,12 @@ func (h *Hook) Reach(ctx context.Context) (*Reply, error) {
 	return reply, err
 }
 
+// Connect implements that method of sink.Sink.
+func (h *Hook) Connect(ctx context.Context) error {
+	_, err := h.Reach(ctx)
+	return err
+}
+
 // JSON encodes a message of strings, numbers, lists and maps, which cannot fail.
 func JSON(message any) []byte {
 	var body bytes.Buffer
@@ -132,7 +128,23 @@ func (h *Hook) Failure(r *Reply, remedy string) sink.Result {
 	if remedy != "" {
 		text += "; " + remedy
 	}
-	return sink.Result{Err: errors.New(text), After: r.RetryAfter(time.Now())}
+	return sink.Result{Err: errors.New(text), After: r.RetryAfter()}
+}
+
+// Judge is Failure for a body of records, which the status may blame. notFound is the remedy for a wrong path.
+func (h *Hook) Judge(r *Reply, notFound string) sink.Result {
+	result := h.Failure(r, "")
+	switch r.Status {
+	case http.StatusBadRequest, http.StatusUnprocessableEntity:
+		result.Verdict = sink.Suspect
+	case http.StatusRequestEntityTooLarge:
+		result.Verdict = sink.TooLarge
+	case http.StatusUnauthorized, http.StatusForbidden:
+		result = h.Failure(r, "check url and the credentials")
+	case http.StatusOK, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusGone:
+		result = h.Failure(r, notFound)
+	}
+	return result
 }
 
 // Close implements that method of sink.Sink.

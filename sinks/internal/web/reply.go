@@ -16,16 +16,8 @@ type Reply struct {
 	Body   []byte
 }
 
-// Date returns the server's clock, since a gateway's may be years off, or else now.
-func (r *Reply) Date(now time.Time) time.Time {
-	if date, err := http.ParseTime(r.Header.Get("Date")); err == nil {
-		return date
-	}
-	return now
-}
-
 // RetryAfter returns how long the server asked to be left alone, an hour at most.
-func (r *Reply) RetryAfter(now time.Time) time.Duration {
+func (r *Reply) RetryAfter() time.Duration {
 	const longest = time.Hour
 	value := strings.TrimSpace(r.Header.Get("Retry-After"))
 	if seconds, err := strconv.ParseUint(value, 10, 64); err == nil {
@@ -35,7 +27,11 @@ func (r *Reply) RetryAfter(now time.Time) time.Duration {
 	if err != nil {
 		return 0
 	}
-	return min(max(until.Sub(r.Date(now)), 0), longest)
+	now, err := http.ParseTime(r.Header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return min(max(until.Sub(now), 0), longest)
 }
 
 // Remedy gives advice for the statuses that mean the same from every server, and "" for the others.
@@ -73,12 +69,3 @@ func (c *Client) Redact(text string) string {
 	}
 	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "?"), func(r rune) bool { return r <= ' ' }), " ")
 }
-
-// A Clock follows a server's time, whatever steps the gateway's own clock makes.
-type Clock struct{ shown, asked time.Time }
-
-// Clock returns the clock of the server that has just replied.
-func (r *Reply) Clock() Clock { return Clock{r.Date(time.Now()), time.Now()} }
-
-// Now returns the server's present time.
-func (c Clock) Now() time.Time { return c.shown.Add(time.Since(c.asked)) }
