@@ -2,6 +2,7 @@ package drain
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -55,26 +56,17 @@ func DefaultOptions() Options {
 
 // Validate names the faults that the declarations cannot express.
 func (o *Options) Validate() error {
+	faults := option.Faults{o.Thin.Validate(), o.Usage.Validate()}
 	for key, patterns := range o.Only.Tags {
-		if len(patterns) == 0 {
-			return option.Faultf("only.tags."+key, "an empty list matches no record; give a pattern")
-		}
+		faults.Refuse(len(patterns) == 0, "only.tags."+key, "an empty list matches no record; give a pattern")
 	}
 	for _, kind := range o.Only.Kind {
-		if !isKind(kind, kindData) && !isKind(kind, kindAlarm) {
-			return option.Faultf("only.kind", "%q is neither data nor alarm", kind)
-		}
+		faults.Refuse(!isKind(kind, kindData) && !isKind(kind, kindAlarm), "only.kind", fmt.Sprintf("%q is neither data nor alarm", kind))
 	}
-	if o.Bandwidth != 0 && o.Bandwidth < minBandwidth {
-		return option.Faultf("bandwidth", "%v a second is too little to make a connection; give at least 1kB, with its unit", o.Bandwidth)
-	}
-	if o.Linger != nil && (*o.Linger < 0 || *o.Linger > maxLinger) {
-		return option.Faultf("linger", "must be from 0s to 1h")
-	}
-	if o.Only.Fields != nil && len(o.Only.Fields) == 0 {
-		return option.Faultf("only.fields", "an empty list matches no field; give a pattern")
-	}
-	return errors.Join(o.Thin.Validate(), o.Usage.Validate())
+	faults.Refuse(o.Only.Fields != nil && len(o.Only.Fields) == 0, "only.fields", "an empty list matches no field; give a pattern")
+	faults.Refuse(o.Bandwidth != 0 && o.Bandwidth < minBandwidth, "bandwidth", fmt.Sprintf("%v a second is too little to make a connection; give at least 1kB, with its unit", o.Bandwidth))
+	faults.Refuse(o.Linger != nil && (*o.Linger < 0 || *o.Linger > maxLinger), "linger", "must be from 0s to 1h")
+	return errors.Join(faults...)
 }
 
 // Thins reports whether the sink has a deadband or an aggregate.

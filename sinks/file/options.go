@@ -31,13 +31,9 @@ func (*Options) Roles() sink.Roles { return sink.Roles{} }
 
 // Validate implements sink.Options.
 func (o *Options) Validate() error {
-	var faults []error
-	if o.RotateSize <= 0 {
-		faults = append(faults, option.Faultf("rotate_size", "must be above zero, such as 64MiB"))
-	}
-	if o.RotateAge <= 0 {
-		faults = append(faults, option.Faultf("rotate_age", "must be above zero, such as 24h"))
-	}
+	var faults option.Faults
+	faults.Refuse(o.RotateSize <= 0, "rotate_size", "must be above zero, such as 64MiB")
+	faults.Refuse(o.RotateAge <= 0, "rotate_age", "must be above zero, such as 24h")
 	return errors.Join(faults...)
 }
 

@@ -36,15 +36,9 @@ func (*Options) Roles() sink.Roles { return sink.Roles{} }
 func (o *Options) Validate() error {
 	_, err := o.Parse()
 	_, topicFaults := o.topics()
-	faults := []error{err, topicFaults, option.CheckTimeout(o.Timeout)}
-	if !option.IsMQTTText(o.ClientID) {
-		faults = append(faults, option.Faultf("client_id", option.MQTTTextRule))
-	}
-	if o.Pack != 0 && (o.Pack < 256 || o.Pack > 1<<20) {
-		faults = append(faults, option.Faultf("pack", "must be a size from 256B to 1MiB, such as 32KiB"))
-	}
-	if o.MaxRate < 0 {
-		faults = append(faults, option.Faultf("max_rate", "must not be negative"))
-	}
+	faults := option.Faults{err, topicFaults, option.CheckTimeout(o.Timeout)}
+	faults.Refuse(!option.IsMQTTText(o.ClientID), "client_id", option.MQTTTextRule)
+	faults.Refuse(o.Pack != 0 && (o.Pack < 256 || o.Pack > 1<<20), "pack", "must be a size from 256B to 1MiB, such as 32KiB")
+	faults.Refuse(o.MaxRate < 0, "max_rate", "must not be negative")
 	return errors.Join(faults...)
 }

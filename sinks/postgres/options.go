@@ -55,22 +55,15 @@ func isName(text string) bool { return len(text) <= 50 && identifier.MatchString
 // Validate implements sink.Options.
 func (o *Options) Validate() error {
 	_, err := o.parse()
-	faults := []error{err}
+	faults := option.Faults{err}
 	const rule = "up to 50 letters, digits and _"
-	if !isName(o.Schema) {
-		faults = append(faults, option.Faultf("schema", "a name has "+rule))
-	}
+	faults.Refuse(!isName(o.Schema), "schema", "a name has "+rule)
 	for key, name := range map[string]string{"history_table": o.HistoryTable, "latest_table": o.LatestTable} {
-		if schema, table, _ := strings.Cut(name, "."); name != "" && (!isName(schema) || !isName(table)) {
-			faults = append(faults, option.Faultf(key, "write SCHEMA.TABLE, each of "+rule))
-		}
+		schema, table, _ := strings.Cut(name, ".")
+		faults.Refuse(name != "" && (!isName(schema) || !isName(table)), key, "write SCHEMA.TABLE, each of "+rule)
 	}
-	if o.Retention != 0 && o.Retention < option.Duration(day) {
-		faults = append(faults, option.Faultf("retention", "must be at least 1d, since history goes a day at a time"))
-	}
-	if o.Timeout < option.Duration(time.Second) {
-		faults = append(faults, option.Faultf("timeout", "must be at least 1s"))
-	}
+	faults.Refuse(o.Retention != 0 && o.Retention < option.Duration(day), "retention", "must be at least 1d, since history goes a day at a time")
+	faults.Refuse(o.Timeout < option.Duration(time.Second), "timeout", "must be at least 1s")
 	return errors.Join(faults...)
 }
 

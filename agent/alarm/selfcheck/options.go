@@ -2,6 +2,7 @@ package selfcheck
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -53,17 +54,11 @@ func DefaultOptions() Options {
 
 // Validate reports what is wrong as option.Faults.
 func (o *Options) Validate() error {
-	var faults []error
-	if o.SpoolPercent < 1 || o.SpoolPercent > 100 {
-		faults = append(faults, option.Faultf("spool_percent", "must be from 1 to 100"))
-	}
-	if o.DeadLetters < 1 {
-		faults = append(faults, option.Faultf("dead_letters", "must be at least 1; to have no such alert, list %s under mute", deadLettersGrowing))
-	}
+	var faults option.Faults
+	faults.Refuse(o.SpoolPercent < 1 || o.SpoolPercent > 100, "spool_percent", "must be from 1 to 100")
+	faults.Refuse(o.DeadLetters < 1, "dead_letters", "must be at least 1; to have no such alert, list "+deadLettersGrowing+" under mute")
 	for _, name := range o.Mute {
-		if !slices.Contains(names, strings.ToLower(name)) {
-			faults = append(faults, option.Faultf("mute", "%q is no alert; choose from %s", name, strings.Join(names, ", ")))
-		}
+		faults.Refuse(!slices.Contains(names, strings.ToLower(name)), "mute", fmt.Sprintf("%q is no alert; choose from %s", name, strings.Join(names, ", ")))
 	}
 	return errors.Join(faults...)
 }

@@ -1,6 +1,10 @@
 package usage
 
-import "github.com/edgespool/edgespool/agent/config/option"
+import (
+	"errors"
+
+	"github.com/edgespool/edgespool/agent/config/option"
+)
 
 // Options are among the keys that every sink has.
 type Options struct {
@@ -16,11 +20,8 @@ const minAllowance = 100_000
 
 // Validate names the faults that the declarations cannot express.
 func (o *Options) Validate() error {
-	if o.MonthStarts < 1 || o.MonthStarts > 31 {
-		return option.Faultf("month_starts", "must be a day of the month, from 1 to 31")
-	}
-	if o.Allowance != 0 && o.Allowance < minAllowance {
-		return option.Faultf("allowance", "must be at least 100kB; give it with its unit, as in 5GB")
-	}
-	return nil
+	var faults option.Faults
+	faults.Refuse(o.MonthStarts < 1 || o.MonthStarts > 31, "month_starts", "must be a day of the month, from 1 to 31")
+	faults.Refuse(o.Allowance != 0 && o.Allowance < minAllowance, "allowance", "must be at least 100kB; give it with its unit, as in 5GB")
+	return errors.Join(faults...)
 }
