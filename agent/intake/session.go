@@ -5,9 +5,6 @@ import "slices"
 const (
 	// largestStep lets a sender spend a few identifiers on other packets, such as SUBSCRIBE.
 	largestStep = 16
-	// probation is how many messages in a row must be numbered in order before a sender's identifiers are trusted
-	// again.
-	probation = 1024
 )
 
 // A fingerprint is a packet identifier in the top 16 bits, over a hash of topic and payload.
@@ -34,7 +31,8 @@ type session struct {
 	next int
 	// lowest and last are identifiers, and 0 before the first message.
 	lowest, last uint16
-	probation    int
+	// probation is how many more messages must be numbered in order before identifiers are trusted again.
+	probation int
 	// unanswered says that the acknowledgement of the session's first message may not have reached the sender.
 	unanswered bool
 
@@ -98,7 +96,8 @@ func (s *session) follow(id uint16) {
 	case s.last == 0:
 		s.lowest = id
 	case step == 0 || step > largestStep:
-		s.probation = probation
+		// A sender that takes the lowest free identifier counts upwards for a window at most.
+		s.probation = max(s.window, defaultWindow)
 	case s.probation > 0:
 		s.probation--
 	}

@@ -15,8 +15,9 @@ import (
 	"github.com/edgespool/edgespool/agent/input/mqtt/ack"
 )
 
-// receiveMaximum is the window that the broker is asked for.
-const receiveMaximum = 1000
+// receiveMaximum is the window that the broker is asked for. A flood is committed every half window, and a commit
+// costs as much as a hundred small messages. A wider one would let the broker copy too many large messages at once.
+const receiveMaximum = 4000
 
 // mqtt5 uses paho.golang's packets without its client, which takes 11 µs of CPU for a message of one number
 // where this takes 4 (BenchmarkPaho and BenchmarkInput in agent/input/mqtt). That client also reports a

@@ -12,6 +12,8 @@ const (
 	smallRead = 2 << 10
 	// largeWindow is above the 10, 20 or 32 unacknowledged messages at which some brokers stop sending.
 	largeWindow = 100
+	// wideWindow takes what a fast broker sends during longPause.
+	wideWindow = 250
 )
 
 // A pacer decides when to pause before a read. Waking up for a packet costs many times more than
@@ -39,7 +41,7 @@ func (p *pacer) shouldPause() bool {
 func (p *pacer) noteRead(began time.Time, n int) {
 	p.dense = p.on && n < bufferSize/8 && time.Since(began) < max(p.pause, shortPause)/2
 	switch {
-	case p.maxUnacked < receiveMaximum/4 || n > 2*smallRead:
+	case p.maxUnacked < wideWindow || n > 2*smallRead:
 		p.pause = shortPause
 	case n < smallRead:
 		p.pause = min(2*max(p.pause, shortPause), longPause)

@@ -106,7 +106,7 @@ func TestAPauseNeverHoldsUpTheBroker(t *testing.T) {
 	for _, tc := range []struct {
 		maxUnacked, unacked int32
 		want                bool
-	}{{0, 0, true}, {20, 3, false}, {32, 0, false}, {500, 100, true}, {500, 500, true}, {1000, 900, false}} {
+	}{{0, 0, true}, {20, 3, false}, {32, 0, false}, {500, 100, true}, {500, 500, true}, {receiveMaximum, receiveMaximum * 9 / 10, false}} {
 		p := pacer{dense: true, maxUnacked: tc.maxUnacked}
 		if p.unacked.Store(tc.unacked); p.shouldPause() != tc.want {
 			t.Errorf("%+v", tc)
