@@ -130,7 +130,7 @@ func withItsSurroundings(t *testing.T, source string) string {
 		if hasDefault := match[2] != ""; hasDefault {
 			t.Setenv(match[1], "")
 		} else {
-			t.Setenv(match[1], "example-value")
+			t.Setenv(match[1], "a-long-example-value")
 		}
 	}
 	certs := servers.NewCerts(t)
