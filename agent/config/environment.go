@@ -32,8 +32,8 @@ type variable struct{ name, section, key, value string }
 
 func settings() (found []variable) {
 	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
-		name, value, _ := strings.Cut(entry, "=")
-		if match := setting.FindStringSubmatch(name); match != nil && value != "" {
+		name, _, _ := strings.Cut(entry, "=")
+		if match, value := setting.FindStringSubmatch(name), getenv(name); match != nil && value != "" {
 			found = append(found, variable{name, strings.ToLower(match[1]), strings.ToLower(match[2]), value})
 		}
 	}
@@ -87,15 +87,15 @@ func (l *loader) environmentTree() *node {
 		}
 		return n
 	}
-	inputType := cmp.Or(os.Getenv("EDGESPOOL_INPUT_TYPE"), "mqtt")
+	inputType := cmp.Or(getenv("EDGESPOOL_INPUT_TYPE"), "mqtt")
 	input := section("input", defaults(l.catalog.Inputs, inputType))
 	if _, given := input.get("type"); !given {
 		input.add("type", literal(inputType))
 	}
-	sink := section("sink", defaults(l.catalog.Sinks, os.Getenv("EDGESPOOL_SINK_TYPE")), &drain.Options{})
+	sink := section("sink", defaults(l.catalog.Sinks, getenv("EDGESPOOL_SINK_TYPE")), &drain.Options{})
 
 	routes := &node{kind: list}
-	pairs, err := ParseRoutes(os.Getenv(routesVariable))
+	pairs, err := ParseRoutes(getenv(routesVariable))
 	if err != nil {
 		l.fault(place{key: "routes"}, "%v", err)
 	}

@@ -22,14 +22,14 @@ func TestVariablesGiveWhatTheSameFileWould(t *testing.T) {
 		INPUT_PROTOCOL=
 		ROUTES= tele/#=Tasmota , bms/{device} = json,
 		ROUTE_TAGS_SITE_NAME=north
-		SINK_TYPE=InfluxDB
-		SINK_URL=http://db.example
+		SINK_TYPE='InfluxDB'
+		SINK_URL="http://db.example"
 		SINK_PASSWORD_FILE=password
 		SINK_NODES=a, b
-		SINK_TLS_SERVER_NAME=db
 		SINK_ONLY_TAGS_DEVICE=rack*,spare
 		SPOOL_MAX_SIZE=2 GB
 		LOG_LEVEL=debug`)
+	t.Setenv("EDGESPOOL_SINK_TLS_SERVER_NAME", "db\r")
 	got, err := FromEnvironment(testCatalog)
 	if err != nil || !InEnvironment() {
 		t.Fatal(err)

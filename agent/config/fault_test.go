@@ -25,6 +25,11 @@ func TestOneMistakeGivesOneFaultThatNamesLineAndCause(t *testing.T) {
 	for name, tc := range map[string]struct{ source, want string }{
 		"misspelt key":            {valid + "    pasword: x", `f:9: sinks.db.pasword: unknown key; did you mean "password"?`},
 		"misspelt required key":   {edited("url:", "ulr:"), `f:8: sinks.db.ulr: unknown key; did you mean "url"?`},
+		"short key like no other": {valid + "    qos: 1", "f:9: sinks.db.qos: unknown key; choose from"},
+		"list without brackets":   {valid + "    nodes: a, b", "f:9: sinks.db.nodes: this reads as one item"},
+		"list with wide commas":   {valid + "    nodes: [a，b]", "f:9: sinks.db.nodes[0]: this reads as one item"},
+		"dashes without spaces":   {valid + "    nodes:\n      -a\n      -b", "f:9: sinks.db.nodes: this reads as one item"},
+		"wide colon":              {valid + "    username：ann", "f:9: not valid YAML: this line has a wide colon"},
 		"misspelt section":        {edited("sinks:", "Sink:"), `f:5: Sink: unknown key; did you mean "sinks"?`},
 		"misspelt in camel case":  {valid + "spool: {maxSise: 1GB}", `did you mean "max_size"?`},
 		"key in two spellings":    {valid + "    URL: http://other", "f:9: sinks.db.url: this key is given twice, first on line 8"},

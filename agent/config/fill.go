@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -257,11 +258,23 @@ func (l *loader) fillSlice(p place, v reflect.Value, enum []string) bool {
 	}
 	v.Set(reflect.MakeSlice(v.Type(), 0, len(p.value.children)))
 	for _, item := range p.items() {
-		if element := reflect.New(v.Type().Elem()).Elem(); l.fill(item, element, enum) {
+		element := reflect.New(v.Type().Elem()).Elem()
+		if element.Kind() == reflect.String && l.looksLikeList(item.value) {
+			l.fault(item, "this reads as one item; write a list as [a, b], with plain commas, or put the one item in quotes")
+		} else if l.fill(item, element, enum) {
 			v.Set(reflect.Append(v, element))
 		}
 	}
 	return true
+}
+
+// listSigns are commas, also those of a Chinese keyboard, and a dash that lacks its space.
+var listSigns = regexp.MustCompile(`[,，、]|^-[\pL_*]`)
+
+// looksLikeList reports whether a single value may be meant as several. As one name, it would silently match nothing.
+func (l *loader) looksLikeList(n *node) bool {
+	text, _ := l.expand(n.text)
+	return n.quote == 0 && listSigns.MatchString(text)
 }
 
 func (l *loader) fillMap(p place, v reflect.Value, enum []string) bool {

@@ -205,7 +205,7 @@ func TestAVariableNeverBecomesYAML(t *testing.T) {
 		text := strings.Join(rapid.SliceOf(piece).Draw(t, "text"), "")
 		os.Setenv("SECRET", text)
 		c, err := Parse(valid+"    password: ${SECRET}\n    username: "+strconv.Quote(strings.ReplaceAll(text, "${", "$${")), "f", testCatalog)
-		if err != nil || sinkOf(c).Login != (Login{text, option.Secret(text)}) || sinkOf(c).Version != 3 {
+		if err != nil || sinkOf(c).Login != (Login{text, option.Secret(strings.TrimRight(text, "\n"))}) || sinkOf(c).Version != 3 {
 			t.Fatalf("%+v, %v", c, err)
 		}
 	})
@@ -213,7 +213,7 @@ func TestAVariableNeverBecomesYAML(t *testing.T) {
 
 func TestASecretComesFromAFile(t *testing.T) {
 	dir := t.TempDir()
-	write(t, dir, "secret", "\uFEFF pass word\r\n")
+	write(t, dir, "secret", "\uFEFF pass word \r\n  \r\n")
 	source := edited("{type: mqtt}", "{type: mqtt, users: {bob_file: secret}}") + "    password: ${UNSET:-}\n    password_file: secret\n"
 	c, err := Load(write(t, dir, "f.yaml", source), testCatalog)
 	if err != nil {
@@ -221,6 +221,24 @@ func TestASecretComesFromAFile(t *testing.T) {
 	}
 	if a, b := sinkOf(c).Password, c.Inputs[0].Options.(*inputOptions).Users["bob"]; a != " pass word" || b != a {
 		t.Errorf("got %q and %q", string(a), string(b))
+	}
+}
+
+func TestWhatCopyingLeavesAroundAValueDoesNotCount(t *testing.T) {
+	t.Setenv("NAME", "ann\r\n")
+	want := sinkOf(mustParse(t, valid+"    username: ann\n    password: a b\n    dir: out\n"))
+	for _, lines := range []string{
+		"    username: ann\u00a0\n    password: a b\u200b\n    dir: \u202aout\n",
+		"    username\u200b: ann\u3000\n    password: >\n      a b\n    dir: out\ufeff\n",
+		"    username: ${NAME}\n    password: |\n      a b\n",
+	} {
+		if got := sinkOf(mustParse(t, valid+lines)); !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gives %q, %q and %q", lines, got.Username, string(got.Password), got.Dir)
+		}
+	}
+	got := sinkOf(mustParse(t, valid+"    username: 'ann\u00a0'\n    nodes: ['a, b', -1]\n"))
+	if got.Username != "ann\u00a0" || !reflect.DeepEqual(got.Nodes, []string{"a, b", "-1"}) {
+		t.Errorf("quotes give %q and %q", got.Username, got.Nodes)
 	}
 }
 

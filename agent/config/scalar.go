@@ -92,6 +92,9 @@ func (l *loader) fillScalar(p place, v reflect.Value, enum []string) bool {
 	if v.Type() == secretType && l.current != nil {
 		l.current.hasSecret = true
 	}
+	if v.Type() == secretType && p.value.quote == '|' {
+		text = trimInvisible(text) // YAML ends a block with a line break.
+	}
 	if v.Type() == secretType && p.value.isBracelessVariable() {
 		// Taken as it stands, it would be a password that anyone can guess.
 		l.fault(p, "a variable is written ${NAME}, with the braces; if this is the secret itself, put it in single quotes")
@@ -180,7 +183,7 @@ func (l *loader) absolute(path string) string {
 	return filepath.Join(l.dir, path)
 }
 
-// fillFromFile sets the secret v to the text of the file that p names, without its last line ending.
+// fillFromFile sets the secret v to the text of the file that p names, without the white space at its end.
 func (l *loader) fillFromFile(p place, v reflect.Value) bool {
 	var path option.Path
 	if !l.fill(p, reflect.ValueOf(&path).Elem(), nil) {
@@ -191,7 +194,7 @@ func (l *loader) fillFromFile(p place, v reflect.Value) bool {
 		l.fault(p, "cannot read this file: %v (a relative path starts at %s)", withoutPath(err), l.dir)
 		return false
 	}
-	secret := option.Secret(strings.TrimRight(string(option.DecodeText([]byte(content))), "\r\n"))
+	secret := option.Secret(strings.TrimRightFunc(string(option.DecodeText([]byte(content))), isInvisible))
 	switch {
 	case secret == "":
 		l.fault(p, "this file is empty")

@@ -30,7 +30,7 @@ func ReadSecrets(path string) (map[string]string, error) {
 		r.add(0, "", "cannot read the secrets: %v", err)
 	}
 	for i, line := range strings.Split(newlines.Replace(text), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		if line = trimInvisible(line); line == "" || line[0] == '#' {
 			continue
 		}
 		match := assignment.FindStringSubmatch(line)
@@ -51,7 +51,7 @@ func ReadSecrets(path string) (map[string]string, error) {
 }
 
 func secretValue(written string) (string, error) {
-	value := strings.TrimSpace(written)
+	value := trimInvisible(written)
 	switch first, _ := utf8.DecodeRuneInString(value); {
 	case strings.ContainsRune(value, utf8.RuneError):
 		return "", errors.New("this is not UTF-8 text; save the file as UTF-8")

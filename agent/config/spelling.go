@@ -87,7 +87,8 @@ func nearest(word string, choices []string) string {
 	for _, choice := range choices {
 		folded := fold(choice)
 		distance := levenshtein.ComputeDistance(word, folded)
-		if distance >= max(len(word), len(folded)) {
+		// Of a short word, two letters may be swapped, but not replaced.
+		if longer := max(len(word), len(folded)); distance >= longer || longer <= 3 && distance > 1 && strings.Trim(word, folded) != "" {
 			continue
 		}
 		if min(len(word), len(folded)) >= 3 && (strings.Contains(folded, word) || strings.HasPrefix(word, folded)) {

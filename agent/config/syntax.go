@@ -145,6 +145,8 @@ func (r *report) syntaxFault(err error, lines []string) {
 		message = "a comment starts with #"
 	case strings.Contains(source, "\u00a0"):
 		message = "this line has a no-break space, as when copied from a web page; type an ordinary one"
+	case strings.Contains(source, "：") && !strings.Contains(source, ": "):
+		message = "this line has a wide colon (：); type a plain one, and a space after it"
 	case has("escape"):
 		message = `a backslash in double quotes starts an escape; use single quotes, as in 'C:\data'`
 	case has("reserved character"), has("invalid tag"), has("header option"):

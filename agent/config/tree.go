@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/token"
@@ -142,11 +143,20 @@ func (b *builder) build(from ast.Node) *node {
 			// The lexer has dropped it.
 			b.add(n.line, "", "a value with a tab in it needs quotes")
 		}
+		if n.quote == 0 {
+			n.text = trimInvisible(n.text)
+		}
 	}
 	b.charge(n.line, 1+len(n.text))
 	n.weight = b.weight - before
 	return n
 }
+
+// isInvisible is true of white space, and of the formatting signs that come with text copied from a page or a chat.
+// Those beyond the first plane are parts of emoji.
+func isInvisible(r rune) bool { return unicode.IsSpace(r) || r <= 0xFFFF && unicode.Is(unicode.Cf, r) }
+
+func trimInvisible(text string) string { return strings.TrimFunc(text, isInvisible) }
 
 // charge adds to the weight of the file, and reports whether that is still within the bound.
 func (b *builder) charge(line, weight int) bool {

@@ -29,10 +29,27 @@ func maskReferences(source string) string {
 
 // lookup finds a variable in the environment, or else in the secrets file.
 func (l *loader) lookup(name string) (value string, set bool) {
-	if value, set = os.LookupEnv(name); !set {
+	if value, set = lookupEnv(name); !set {
 		value, set = l.secrets[name]
 	}
 	return value, set
+}
+
+var inQuotes = regexp.MustCompile(`^(?:"[^"]*"|'[^']*')$`)
+
+// lookupEnv removes what a file of variables may have left on a value: a line ending, and the quotes that Docker's
+// --env-file passes on. Quotes stay on variables that are not our own.
+func lookupEnv(name string) (value string, set bool) {
+	value, set = os.LookupEnv(name)
+	if value = strings.TrimRight(value, "\r\n"); setting.MatchString(name) && inQuotes.MatchString(value) {
+		value = value[1 : len(value)-1]
+	}
+	return value, set
+}
+
+func getenv(name string) string {
+	value, _ := lookupEnv(name)
+	return value
 }
 
 var braceless = regexp.MustCompile(`^\$[A-Z][A-Z0-9_]+$`)
