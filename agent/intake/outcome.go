@@ -145,7 +145,7 @@ func (j *job) timing() timeline.Message {
 // timingOf describes a message that is decoded after it has been kept.
 func timingOf(m *deadletter.Message) timeline.Message {
 	// Without a stamp of its own, it gets a time between the live ones.
-	return timeline.Message{Received: cmp.Or(m.Stamp, m.Received|1), Late: true, Places: m.Places}
+	return timeline.Message{Received: cmp.Or(m.Stamp, m.Received|1), Late: true, Places: m.Places, Partial: m.Partial}
 }
 
 // letter describes a message, or a part of it, that is kept as it came.

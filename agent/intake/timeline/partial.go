@@ -57,3 +57,16 @@ func (t *Timeline) reusePlace(in *incoming, earlier places) bool {
 	}
 	return true
 }
+
+// completesOldRow reports whether the first version stored a part of this record under its own time. That is certain
+// only if no reading of that time had to move. In doubt the record gets a row of its own, which costs no reading.
+func (t *Timeline) completesOldRow(in *incoming) (found bool) {
+	for r := range in.series.under(in.time) {
+		if r.place != r.time {
+			return false
+		}
+		found = true
+	}
+	// The readings of the first version have no shape.
+	return found && in.message != 0 && !t.taken(in, in.time, in.time+1, func(r *reading) bool { return r.shape == 0 })
+}

@@ -17,7 +17,7 @@ const (
 func (t *Timeline) place(in *incoming, earlier places, m Message) {
 	s := in.series
 	switch {
-	case t.reusePlace(in, earlier):
+	case t.reusePlace(in, earlier), m.Partial && earlier == nil && t.completesOldRow(in):
 	case in.distinct && !t.shares(in, millisecond):
 		s.heard, s.used = m.Received, t.memory.count
 		s.pass(in.time)

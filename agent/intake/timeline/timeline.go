@@ -55,6 +55,8 @@ type Message struct {
 	Late bool
 	// Places is what AppendPlaces gave when a part of this message was stored.
 	Places []byte
+	// Partial says that a part was stored. The first version noted no places for it.
+	Partial bool
 }
 
 // Counts say how many records of a message did not get the time that they came with.

@@ -253,6 +253,30 @@ func TestACrowdedSecondOfTheFirstVersionIsKnown(t *testing.T) {
 	}
 }
 
+func TestAPartThatTheFirstVersionStoredIsCompletedWhereItsRowIsCertain(t *testing.T) {
+	for name, tc := range map[string]struct {
+		moved   []int64
+		partial bool
+		want    time.Duration
+	}{
+		"alone in its second":  {[]int64{0}, true, 0},
+		"one of two":           {[]int64{0, 1}, true, 2 * ms},
+		"nothing stored of it": {[]int64{0}, false, ms},
+	} {
+		r := newRig(1000)
+		for _, moved := range tc.moved {
+			r.Replay(&wire.Reader{Rest: appendSecond(record.NewSeries("a", nil), noon/1e9, moved)})
+		}
+		m := timeline.Message{Received: noon, Late: true, Partial: tc.partial}
+		if got := r.settle("a", "0s:v=1", m); got[0] != tc.want {
+			t.Errorf("%s: the reading is at %v, want %v", name, got[0], tc.want)
+		}
+		if got := r.settle("a", "0s:v=2", m); got[0] <= tc.want {
+			t.Errorf("%s: another reading of that second is at %v", name, got[0])
+		}
+	}
+}
+
 func appendSecond(series record.Series, second, moved int64) []byte {
 	entry := binary.BigEndian.AppendUint64([]byte{2}, xxhash.Sum64String(string(series)))
 	return wire.AppendUint48(binary.AppendVarint(binary.AppendVarint(entry, second), moved), 0)
