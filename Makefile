@@ -87,7 +87,7 @@ $(NFPM):
 
 # Runs what `make dist` has built, as root. docs/dev/tested.md says what it needs.
 test-dist:
-	@scripts/fetch-servers mosquitto influxdb
+	@scripts/fetch-servers
 	CI=true CGO_ENABLED=0 go test -tags dist -v -count=1 -timeout=2h $(TEST_FLAGS) ./test/dist
 
 # Writes all that is generated from the options and the command line.

@@ -78,6 +78,10 @@ func (c container) carry(t *testing.T, file string) string {
 	return "/root/" + filepath.Base(file)
 }
 
+func (c container) save(t *testing.T, path, text string) {
+	must(t, os.WriteFile(filepath.Join(c.root, path), []byte(text), 0o644))
+}
+
 // agent returns the id of the service's process, which must not be root's.
 func (c container) agent(t *testing.T) string {
 	t.Helper()

@@ -10,10 +10,13 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/edgespool/edgespool/agent/status"
+	"github.com/edgespool/edgespool/test/servers"
 )
 
 func bootSystemd(t *testing.T) container {
-	c := startContainer(t, debian(t, "systemd-sysv", "dbus", "procps", "rpm"), "--boot")
+	c := startContainer(t, debian(t, "systemd-sysv", "dbus", "procps", "rpm", "socat"), "--boot")
 	await(t, "the boot", func() error { _, err := try(c.command("systemctl", "is-active", "multi-user.target")); return err })
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -87,6 +90,26 @@ func TestDeb(t *testing.T) {
 	c.sh(t, "dpkg -i "+c.carry(t, artifact(t, "edgespool-slim_*_linux-amd64.deb"))+"; edgespool service status")
 }
 
+// A pseudo-terminal stands for the port, with socat as its cable to the meter.
+func TestTheServicePollsASerialPort(t *testing.T) {
+	c, meter := bootSystemd(t), servers.StartPymodbus(t, "rtu+tcp", map[int]servers.ModbusUnit{1: {Holding: map[int][]uint16{0: {2301}}}})
+	c.sh(t, "dpkg -i "+c.carry(t, artifact(t, "edgespool_*_linux-amd64.deb"))+
+		"; systemd-run socat pty,rawer,link=/dev/ttyMETER,group=dialout,mode=660 tcp:"+strings.TrimPrefix(meter.URL, "rtu+tcp://"))
+	c.save(t, "/etc/edgespool/meter.csv", "device,unit_id,name,address,type,scale\nmeter,1,volts,40001,uint16,0.1\n")
+	c.save(t, "/etc/edgespool/edgespool.yaml", `inputs:
+  bus: {type: modbus, url: "rtu:///dev/ttyMETER", every: 1s, timeout: 1m, points: meter.csv}
+sinks:
+  out: {type: file, dir: /var/lib/edgespool/out}
+`)
+	c.sh(t, "edgespool service start")
+	edgespool(c.edgespool).await(t, "the hint", func(got status.Status) bool { return strings.Contains(got.Inputs["bus"].Problem, "dialout") })
+	c.sh(t, "usermod -aG dialout edgespool; systemctl restart edgespool")
+	await(t, "a reading", func() error {
+		_, err := try(c.command("grep", "-r", `"volts":230.1`, "/var/lib/edgespool/out"))
+		return err
+	})
+}
+
 func TestRPM(t *testing.T) {
 	c := bootSystemd(t)
 	// Debian's rpm knows of no /bin/sh.
@@ -119,12 +142,12 @@ func TestServiceInstall(t *testing.T) {
 // host's Go with its caches and authorities. CLEAN_FLAGS is added to make test, to narrow it.
 func TestCleanDebian(t *testing.T) {
 	goEnv := strings.Fields(run(t, exec.Command("go", "env", "GOROOT", "GOCACHE", "GOMODCACHE", "GOPROXY")))
-	source, err := filepath.Abs(repository)
-	must(t, err)
-	c := startContainer(t, debian(t, "make", "git", "ca-certificates"),
+	root := debian(t, "make", "git", "ca-certificates")
+	clone(t, filepath.Join(root, "src"))
+	c := startContainer(t, root,
 		"--bind-ro="+goEnv[0]+":/usr/local/go", "--bind="+goEnv[1]+":/root/.cache/go-build", "--bind="+goEnv[2]+":/root/go/pkg/mod",
-		"--bind-ro="+source+":/origin", "--bind-ro=/etc/ssl/certs/ca-certificates.crt", "--as-pid2", "sleep", "infinity")
-	c.sh(t, "ln -s /usr/local/go/bin/go /usr/local/bin; go env -w GOPROXY='"+goEnv[3]+"'; git clone -q /origin /src")
+		"--bind-ro=/etc/ssl/certs/ca-certificates.crt", "--as-pid2", "sleep", "infinity")
+	c.sh(t, "ln -s /usr/local/go/bin/go /usr/local/bin; go env -w GOPROXY='"+goEnv[3]+"'")
 
 	c.sh(t, "make -C /src build")
 	launch(t, c.command("make", "-C", "/src", "run"), syscall.SIGKILL)
@@ -141,14 +164,15 @@ func TestCleanDebian(t *testing.T) {
 
 // It needs dist/ to be of the present commit.
 func TestAnotherCheckoutGivesTheSameBytes(t *testing.T) {
-	clone := t.TempDir()
-	run(t, exec.Command("git", "clone", "--quiet", repository, clone))
-	again := exec.Command("sh", "-c", "umask 077; make dist FLAVOURS=slim PLATFORMS='linux-armv7 windows-amd64'")
-	again.Dir, again.Env = clone, append(os.Environ(), "TZ=Asia/Shanghai")
+	source := t.TempDir()
+	clone(t, source)
+	version := strings.Fields(run(t, exec.Command(unpack(t, "edgespool_*_linux-amd64.tar.gz"), "version")))[1]
+	again := exec.Command("sh", "-c", "umask 077; make dist FLAVOURS=slim PLATFORMS='linux-armv7 windows-amd64' VERSION="+version)
+	again.Dir, again.Env = source, append(os.Environ(), "TZ=Asia/Shanghai")
 	run(t, again)
 	want, err := os.ReadFile(artifact(t, "SHA256SUMS"))
 	must(t, err)
-	for sum := range strings.SplitSeq(run(t, exec.Command("cat", filepath.Join(clone, "dist", "SHA256SUMS"))), "\n") {
+	for sum := range strings.SplitSeq(run(t, exec.Command("cat", filepath.Join(source, "dist", "SHA256SUMS"))), "\n") {
 		if !strings.Contains(string(want), sum) {
 			t.Errorf("another build gave %s", sum)
 		}

@@ -80,6 +80,12 @@ func launch(t *testing.T, cmd *exec.Cmd, signal os.Signal) (end func()) {
 	return end
 }
 
+// clone checks the present commit out into a folder.
+func clone(t *testing.T, dir string) {
+	t.Helper()
+	run(t, exec.Command("git", "clone", "--quiet", repository, dir))
+}
+
 // artifact returns the one file in dist/ that matches.
 func artifact(t *testing.T, pattern string) string {
 	t.Helper()
