@@ -38,8 +38,7 @@ type conn struct {
 	done     chan struct{}
 	commands chan fleet.Delivery
 
-	// hasFiles says that the centre answers a Fetch. requests counts those, and parts has the last answer.
-	hasFiles bool
+	// requests counts the Fetch messages, and parts has the last answer.
 	requests byte
 	parts    chan link.Part
 

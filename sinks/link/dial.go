@@ -75,9 +75,7 @@ func (u *uplink) dial(ctx context.Context) (*conn, error) {
 		u.epoch.Add(1)
 	}
 	u.centre, u.denial = centre, denial{}
-	c := newConn(open, cut, ws, u)
-	c.hasFiles = response.Header.Get(link.FilesHeader) != ""
-	return c, nil
+	return newConn(open, cut, ws, u), nil
 }
 
 // explain words a failed login without its secrets, which a server may echo.

@@ -16,9 +16,6 @@ func (u *uplink) Fetch(ctx context.Context, name string, limit int) (file []byte
 	if err != nil {
 		return nil, err
 	}
-	if !c.hasFiles {
-		return nil, fmt.Errorf("%s gives no files through the link; upgrade the centre", c.host)
-	}
 	for {
 		part, err := c.fetchPart(ctx, name, len(file))
 		switch file = append(file, part.Data...); {

@@ -20,8 +20,6 @@ const (
 	CentreHeader = "Edgespool-Centre"
 	// NewHeader is present if that agent knows nothing of the gateway.
 	NewHeader = "Edgespool-New"
-	// FilesHeader is present if that agent answers a Fetch.
-	FilesHeader = "Edgespool-Files"
 )
 
 const (

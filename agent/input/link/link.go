@@ -131,7 +131,6 @@ func (s *server) handle(ctx context.Context, w http.ResponseWriter, r *http.Requ
 	}
 
 	header := w.Header()
-	header.Set(link.FilesHeader, "1")
 	if header.Set(link.CentreHeader, s.env.Roster.ID()); !s.env.Roster.Knows(l.gateway) {
 		header.Set(link.NewHeader, "1")
 	}
