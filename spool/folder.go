@@ -86,7 +86,7 @@ func (f *folder) path(name string) string { return filepath.Join(f.dir, name) }
 func (f *folder) syncParents() {
 	dir, _ := filepath.Abs(f.dir)
 	for ; filepath.Dir(dir) != dir; dir = filepath.Dir(dir) {
-		_ = syncDir(filepath.Dir(dir)) // One may be closed to us, or on a read-only volume.
+		_ = SyncDir(filepath.Dir(dir)) // One may be closed to us, or on a read-only volume.
 	}
 }
 
@@ -189,7 +189,7 @@ func (f *folder) publish(id segmentID, ext string) error {
 		return err
 	}
 	f.testHook("renamed")
-	return syncDir(f.dir)
+	return SyncDir(f.dir)
 }
 
 // toTombstone renames a segment to its tombstone and, unless the file is kept for reuse, empties it.

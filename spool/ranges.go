@@ -85,6 +85,9 @@ func (rs Ranges) Without(other Ranges) Ranges {
 	return rest
 }
 
+// Shared returns the numbers that are also in other.
+func (rs Ranges) Shared(other Ranges) Ranges { return rs.Without(rs.Without(other)) }
+
 // Intersect returns the numbers that are also in r.
 func (rs Ranges) Intersect(r Range) Ranges {
 	from, to := rs.overlapping(r)

@@ -208,7 +208,7 @@ func (s *Spool) prepareForWriting(files *listing) error {
 			// Older programs are shut out before anything is written that they cannot read. The first commit tries again.
 			_ = s.folder.setMark(s.id, files.newest)
 		}
-		_ = syncDir(s.folder.dir)
+		_ = SyncDir(s.folder.dir)
 		return nil
 	}
 	s.folder.syncParents()
@@ -216,5 +216,5 @@ func (s *Spool) prepareForWriting(files *listing) error {
 	if err := s.folder.setMark(s.id, 0); err != nil {
 		return err
 	}
-	return syncDir(s.folder.dir)
+	return SyncDir(s.folder.dir)
 }

@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func syncDir(dir string) error {
+// SyncDir makes the names in a folder outlast a power cut, where the file system can.
+func SyncDir(dir string) error {
 	// Some network and shared-folder file systems have no such call.
 	if err := syncFile(dir, os.O_RDONLY); !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
 		return err

@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func syncDir(dir string) error {
+// SyncDir makes the names in a folder outlast a power cut, where the file system can.
+func SyncDir(dir string) error {
 	err := syncFile(dir, os.O_RDWR|windows.O_FILE_FLAG_BACKUP_SEMANTICS)
 	// Only NTFS and ReFS flush a folder, and only with write access. Elsewhere the segment's own next flush has to do.
 	for _, unable := range []error{windows.ERROR_ACCESS_DENIED, windows.ERROR_INVALID_FUNCTION, windows.ERROR_INVALID_HANDLE, errors.ErrUnsupported} {

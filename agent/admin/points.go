@@ -14,7 +14,7 @@ import (
 const seenPage = 20_000
 
 // ListSeenPoints gives a page of the points that the spool holds readings of, and that no list has a row for.
-var ListSeenPoints = defineLong(post("/api/points", reads, viewer), limitSearches(seenPoints))
+var ListSeenPoints = defineSearch(post("/api/points", reads, viewer), seenPoints)
 
 // SeenQuery selects points.
 type SeenQuery struct {

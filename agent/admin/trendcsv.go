@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -72,21 +71,11 @@ func readTrendCSV(ctx context.Context, a *api, request csvRequest) (page csvAnsw
 			}
 			row[0], rowTime = time.Unix(0, at).UTC().AppendFormat(nil, time.RFC3339Nano), at
 		}
-		row[1+point] = csvCell(batch, v)
+		row[1+point] = export.AppendValueCell(nil, batch, v)
 		page.Readings++
 		return true
 	})
 	endRow()
 	page.Text = string(text)
 	return page, err
-}
-
-func csvCell(batch *record.Batch, v record.Value) []byte {
-	switch v.Kind() {
-	case record.String:
-		return export.AppendCell(nil, string(batch.Text(v)))
-	case record.Float:
-		return v.AppendFloat(nil)
-	}
-	return fmt.Append(nil, batch.Any(v))
 }

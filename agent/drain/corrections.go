@@ -1,6 +1,9 @@
 package drain
 
 import (
+	"slices"
+
+	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/store/queue"
 	"github.com/edgespool/edgespool/spool"
 )
@@ -21,10 +24,7 @@ func (l *lane) isInTurn(j *job, first uint64) bool {
 
 // unmark takes the mark off the corrections of a job, unless the sink needs it.
 func (d *Drain) unmark(j *job) {
-	marked := false
-	for i := range j.batch.Records {
-		marked = marked || j.batch.Records[i].IsCorrection()
-	}
+	marked := slices.ContainsFunc(j.batch.Records, func(r record.Record) bool { return r.IsCorrection() })
 	if j.corrects = j.corrects || marked; !marked || d.traits.Corrections {
 		return
 	}

@@ -15,7 +15,7 @@ type fieldFilter struct {
 // A selection is what a filter leaves of a shape. If that is nothing, its shape is nil.
 type selection struct {
 	shape  *record.Shape
-	places []int
+	places []int32
 }
 
 func newFieldFilter(patterns []string) *fieldFilter {
@@ -34,7 +34,7 @@ func (f *fieldFilter) of(shape *record.Shape) *selection {
 	s = new(selection)
 	for i, field := range shape.Fields {
 		if field == record.CorrectionMark && len(fields) > 0 || field != record.CorrectionMark && pattern.MatchAny(f.patterns, field.Name) {
-			fields, s.places = append(fields, field), append(s.places, i)
+			fields, s.places = append(fields, field), append(s.places, int32(i))
 		}
 	}
 	if len(fields) > 0 {
@@ -59,13 +59,8 @@ func (f *fieldFilter) copy(to, from *record.Batch, i int) {
 		to.Copy(from, i)
 		return
 	}
-	r, all := from.Records[i], from.Values(i)
+	r := from.Records[i]
 	s := f.of(r.Shape)
 	r.Shape = s.shape
-	values := to.Append(r)
-	for j, place := range s.places {
-		if values[j] = all[place]; values[j].Kind() == record.String {
-			values[j] = to.StringValue(from.Text(values[j]))
-		}
-	}
+	to.CopyValues(r, from, i, s.places)
 }

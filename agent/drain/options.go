@@ -2,7 +2,6 @@ package drain
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -61,10 +60,10 @@ func (o *Options) Validate() error {
 		faults.Refuse(len(patterns) == 0, "only.tags."+key, "an empty list matches no record; give a pattern")
 	}
 	for _, kind := range o.Only.Kind {
-		faults.Refuse(!isKind(kind, kindData) && !isKind(kind, kindAlarm), "only.kind", fmt.Sprintf("%q is neither data nor alarm", kind))
+		faults.Refusef(!isKind(kind, kindData) && !isKind(kind, kindAlarm), "only.kind", "%q is neither data nor alarm", kind)
 	}
 	faults.Refuse(o.Only.Fields != nil && len(o.Only.Fields) == 0, "only.fields", "an empty list matches no field; give a pattern")
-	faults.Refuse(o.Bandwidth != 0 && o.Bandwidth < minBandwidth, "bandwidth", fmt.Sprintf("%v a second is too little to make a connection; give at least 1kB, with its unit", o.Bandwidth))
+	faults.Refusef(o.Bandwidth != 0 && o.Bandwidth < minBandwidth, "bandwidth", "%v a second is too little to make a connection; give at least 1kB, with its unit", o.Bandwidth)
 	faults.Refuse(o.Linger != nil && (*o.Linger < 0 || *o.Linger > maxLinger), "linger", "must be from 0s to 1h")
 	return errors.Join(faults...)
 }

@@ -50,13 +50,11 @@ func (l *undeliveredLog) note(a *attempt) {
 		return
 	}
 	for i, state := range a.states {
-		number := a.batch.Records[i].Number
-		one := spool.Range{First: number, End: number + 1}
-		switch {
+		switch number := a.batch.Records[i].Number; {
 		case state == deferred:
-			s.parked.Add(one)
+			s.parked.AddNumber(number)
 		case state == refused || state == written && slices.ContainsFunc(a.refusals[i], func(reason string) bool { return reason != "" }):
-			s.refused.Add(one)
+			s.refused.AddNumber(number)
 		}
 	}
 	for _, ranges := range []*spool.Ranges{&s.refused, &s.parked} {
@@ -81,12 +79,11 @@ func (d *Drain) Outcomes(queueName string, numbers spool.Ranges) (o Outcomes) {
 	d.undelivered.mu.Lock()
 	defer d.undelivered.mu.Unlock()
 	s := d.undelivered.byQueue[queueName]
-	among := func(ranges spool.Ranges) uint64 { return settled.Count() - settled.Without(ranges).Count() }
 	// A parked record gets a new number, so it cannot be followed. It counts as waiting while any parked ones do.
-	parked := among(s.parked)
+	parked := settled.Shared(s.parked).Count()
 	stillParked := min(parked, readers[queue.Own(d.name)].Waiting)
 	return Outcomes{
-		Waiting: numbers.Count() - settled.Count() + stillParked, Refused: among(s.refused),
+		Waiting: numbers.Count() - settled.Count() + stillParked, Refused: settled.Shared(s.refused).Count(),
 		Unsure: stillParked < parked || len(settled) > 0 && settled[0].First < s.floor,
 	}
 }

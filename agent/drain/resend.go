@@ -156,8 +156,7 @@ func Resend(ctx context.Context, store *spool.Spool, clk *clock.Clock, sink stri
 		delivered := found.Without(pending)
 		plan.Waiting, plan.Damaged, damaged = plan.Waiting || delivered.Count() < found.Count(), plan.Damaged+damaged.Count(), nil
 		if len(delivered) > 0 {
-			joined := joinNearest(delivered, maxResendRanges)
-			order.Numbers[source.Queue] = joined.Without(joined.Without(store.Stored(source.Queue))).Without(pending)
+			order.Numbers[source.Queue] = joinNearest(delivered, maxResendRanges).Shared(store.Stored(source.Queue)).Without(pending)
 		}
 	}
 	since, err := sources[0].WholeSince(ctx, selection.Series)

@@ -46,9 +46,7 @@ func newResender(d *Drain) *resender {
 }
 
 // Wake has the drain look at the spool again.
-func (d *Drain) Wake() {
-	loop.Wake(d.wake)
-}
+func (d *Drain) Wake() { loop.Wake(d.wake) }
 
 // follow notices that the order has changed. The jobs of an earlier order that are in flight then count for nothing.
 func (r *resender) follow() {

@@ -116,8 +116,6 @@ func readRanges(in *wire.Reader) (all spool.Ranges) {
 
 func readRangesOf(stored []byte) spool.Ranges { return readRanges(&wire.Reader{Rest: stored}) }
 
-func shared(a, b spool.Ranges) spool.Ranges { return a.Without(a.Without(b)) }
-
 // recall gives a new thinner the latest checkpoint, and the readings that were confirmed since.
 func (m *thinMemory) recall(ctx context.Context, thinner *thin.Thinner) error {
 	store, latest := m.lane.drain.spool, m.checkpoints[len(m.checkpoints)-1]
@@ -156,7 +154,7 @@ func (m *thinMemory) rest(thinner *thin.Thinner) {
 		m.save(thinner)
 	}
 	d := m.lane.drain
-	d.spool.Stage(map[string][]byte{untouchedKey(d.name): appendRanges(nil, shared(m.untouched, m.unread))})
+	d.spool.Stage(map[string][]byte{untouchedKey(d.name): appendRanges(nil, m.untouched.Shared(m.unread))})
 }
 
 // resume withdraws what rest has promised, and reports whether sending may begin. If the disk keeps failing it may all
@@ -192,7 +190,7 @@ func (m *thinMemory) tend(thinner *thin.Thinner) (saved bool) {
 }
 
 func (m *thinMemory) save(thinner *thin.Thinner) {
-	m.unread, m.changed = shared(m.unread, m.lane.unconfirmed()), false
+	m.unread, m.changed = m.unread.Shared(m.lane.unconfirmed()), false
 	c := checkpoint{taken: time.Now(), unread: m.unread.Clone()}
 	last := len(m.checkpoints) - 1
 	if last >= 0 {
@@ -223,7 +221,7 @@ func (m *thinMemory) hold() {
 func (m *thinMemory) Whole(ctx context.Context) func(thin.SeriesID, thin.Span) bool {
 	store := m.lane.drain.spool
 	missing := spool.Ranges{{First: 1, End: store.Next(queue.Data)}}.Without(store.Stored(queue.Data))
-	intact := slices.IndexFunc(m.checkpoints, func(c checkpoint) bool { return len(shared(c.unread, missing)) == 0 })
+	intact := slices.IndexFunc(m.checkpoints, func(c checkpoint) bool { return len(c.unread.Shared(missing)) == 0 })
 	var met func(thin.SeriesID, thin.Span) bool
 	since := map[thin.SeriesID]time.Time{}
 	return func(id thin.SeriesID, span thin.Span) bool {

@@ -120,7 +120,7 @@ func (r *recentWrites) check(ctx context.Context) error {
 
 func (r *recentWrites) sendCorrectionsAgain() {
 	for i, numbers := range r.corrected {
-		r.lost.AddAll(shared(numbers, r.lane.busy))
+		r.lost.AddAll(numbers.Shared(r.lane.busy))
 		r.lane.drain.spool.Reader(r.lane.reader).Requeue(numbers)
 		r.corrected[i] = nil
 	}
@@ -128,7 +128,7 @@ func (r *recentWrites) sendCorrectionsAgain() {
 
 // requeue is told of numbers that have just been confirmed.
 func (r *recentWrites) requeue(done spool.Ranges) {
-	if again := shared(r.lost, done); len(again) > 0 {
+	if again := r.lost.Shared(done); len(again) > 0 {
 		r.lost = r.lost.Without(again)
 		r.lane.drain.spool.Reader(r.lane.reader).Requeue(again)
 	}

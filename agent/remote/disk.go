@@ -2,14 +2,13 @@ package remote
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/remote/kept"
+	"github.com/edgespool/edgespool/spool"
 )
 
 func writeState(folder kept.Folder, state *kept.State) error {
@@ -19,27 +18,18 @@ func writeState(folder kept.Folder, state *kept.State) error {
 
 // writeFile returns once the file, and each folder on the way to it, would outlast a power cut.
 func writeFile(folder kept.Folder, path string, data []byte) error {
-	spool := filepath.Dir(string(folder))
-	if _, err := os.Stat(spool); err != nil {
+	spoolDir := filepath.Dir(string(folder))
+	if _, err := os.Stat(spoolDir); err != nil {
 		return err // A spool that has vanished must not come back as an empty folder.
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
 	err := config.WriteFile(path, data, 0o640)
-	// Windows cannot sync a folder, and stores a file's name with the file.
-	for ; err == nil && path != spool && runtime.GOOS != "windows"; path = filepath.Dir(path) {
-		err = syncFolder(filepath.Dir(path))
+	for ; err == nil && path != spoolDir; path = filepath.Dir(path) {
+		err = spool.SyncDir(filepath.Dir(path))
 	}
 	return err
-}
-
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
 
 // prune deletes the versions that nothing needs, and what a crash has left half written.

@@ -12,6 +12,7 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"path"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -100,7 +101,7 @@ func (w *Web) get(ctx context.Context, name string, limit int) (data []byte, ans
 	}
 	request.Header = http.Header{"User-Agent": {"edgespool"}, "Cache-Control": {"no-cache"}}
 	if w.remote.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+string(w.remote.Token))
+		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(w.remote.Token)))
 	}
 	// Last-Modified is not used: it counts in seconds, and goes back when a file is restored.
 	isSignature := name == w.remote.Name+signed.Suffix

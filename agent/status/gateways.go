@@ -113,11 +113,7 @@ func (a *Agent) writeGatewayMetrics(out io.Writer) {
 	gateways := a.Centre().Roster.List()
 	writeFamily(out, "edgespool_gateway_online", "gauge", "1 while a link's gateway is heard by this agent.")
 	for _, g := range gateways {
-		online := 0
-		if g.Online {
-			online = 1
-		}
-		fmt.Fprintf(out, "edgespool_gateway_online{%s} %d\n", label("gateway", g.Name), online)
+		fmt.Fprintf(out, "edgespool_gateway_online{%s} %v\n", label("gateway", g.Name), oneIf(g.Online))
 	}
 	writeFamily(out, "edgespool_gateway_backlog_records", "gauge", "The records that waited at a link's gateway when it last reported.")
 	for _, g := range gateways {

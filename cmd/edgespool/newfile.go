@@ -9,7 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
+
+	"github.com/edgespool/edgespool/spool"
 )
 
 // writeNewFile returns nil once the file is whole and on disk under its name. It replaces no file: an
@@ -37,17 +38,5 @@ func writeNewFile(path string, write func(io.Writer) error) error {
 	if err := os.Rename(partial, path); err != nil {
 		return err
 	}
-	return syncName(path)
-}
-
-func syncName(path string) error {
-	flag := os.O_RDWR // Windows cannot sync a folder, and stores a file's name with the file.
-	if runtime.GOOS != "windows" {
-		path, flag = filepath.Dir(path), os.O_RDONLY
-	}
-	file, err := os.OpenFile(path, flag, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return spool.SyncDir(filepath.Dir(path))
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/remote/signed"
+	"github.com/edgespool/edgespool/spool"
 )
 
 const passwordVariable = "EDGESPOOL_KEY_PASSWORD"
@@ -125,7 +126,7 @@ func makeKey(c *console, path string) (minisign.PrivateKey, error) {
 		return key, err
 	}
 	fmt.Fprintf(c.log, "The secret key is in %s, %s.\n", path, protection)
-	return key, syncName(path)
+	return key, spool.SyncDir(filepath.Dir(path))
 }
 
 type signCommand struct {

@@ -2,7 +2,6 @@ package selfcheck
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -58,7 +57,7 @@ func (o *Options) Validate() error {
 	faults.Refuse(o.SpoolPercent < 1 || o.SpoolPercent > 100, "spool_percent", "must be from 1 to 100")
 	faults.Refuse(o.DeadLetters < 1, "dead_letters", "must be at least 1; to have no such alert, list "+deadLettersGrowing+" under mute")
 	for _, name := range o.Mute {
-		faults.Refuse(!slices.Contains(names, strings.ToLower(name)), "mute", fmt.Sprintf("%q is no alert; choose from %s", name, strings.Join(names, ", ")))
+		faults.Refusef(!slices.Contains(names, strings.ToLower(name)), "mute", "%q is no alert; choose from %s", name, strings.Join(names, ", "))
 	}
 	return errors.Join(faults...)
 }

@@ -50,8 +50,6 @@ type usedSpan struct {
 	used int64
 }
 
-func (all spans) clone() spans { return slices.Clone(all) }
-
 func (all spans) overlaps(s Span) bool {
 	return slices.ContainsFunc(all, func(other usedSpan) bool { return other.overlaps(s) })
 }

@@ -207,7 +207,7 @@ func (t *Thinner) lookUp(name record.Series) *series {
 	id := IDOf(name)
 	s := t.known[id]
 	if s == nil {
-		s = &series{id: id, seen: t.forgotten.clone()}
+		s = &series{id: id, seen: slices.Clone(t.forgotten)}
 		t.known[id] = s
 	}
 	s.heard = t.now

@@ -47,7 +47,7 @@ func (e *Encoder) PublishRecords(publisher *rabbit.Publisher, batch *record.Batc
 	)
 	for i := range batch.Records {
 		r := &batch.Records[i]
-		if isReport(r.Series) {
+		if fleet.IsEvent(r.Series.Measurement()) {
 			if err := e.publishReport(publisher, batch, i, amqp.Publishing{DeliveryMode: amqp.Persistent}); err != nil {
 				return err
 			}

@@ -64,15 +64,6 @@ type report struct {
 	Block   []byte `json:"edgespoolBlock,omitempty"`
 }
 
-// isReport says whether the records of a series go as reports, and not as point values.
-func isReport(series record.Series) bool {
-	switch series.Measurement() {
-	case fleet.GatewayState, fleet.DeviceState, fleet.CommandResult, record.AlarmMeasurement:
-		return true
-	}
-	return false
-}
-
 // A source has the ids of whom a report is from. Device is 0 if it is about no device that has one.
 type source struct {
 	fleet.Gateway

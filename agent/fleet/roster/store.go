@@ -59,6 +59,9 @@ func pageOf[T any](rows []T, offset, limit int) []T {
 
 // Query implements fleet.Store.
 func (r *Roster) Query(_ context.Context, q fleet.Query) (fleet.Page, error) {
+	if err := q.Check(); err != nil {
+		return fleet.Page{}, err
+	}
 	if q.Tenant != fleet.DefaultTenant {
 		return fleet.Page{}, errTenant
 	}
@@ -113,13 +116,10 @@ func (r *Roster) deviceRows() (rows []deviceRow) {
 func page[T any](q fleet.Query, columns string, rows []T) (fleet.Page, error) {
 	offset, err := strconv.Atoi(cmp.Or(q.After, "0"))
 	if err != nil || offset < 0 {
-		return fleet.Page{}, fleet.Misuse("after is not what a page before gave as next")
-	}
-	if q.Limit < 0 || q.Limit > fleet.MaxRows {
-		return fleet.Page{}, fleet.Misusef("a page has 1 to %d rows", fleet.MaxRows)
+		return fleet.Page{}, fleet.ErrCursor
 	}
 	p := fleet.Page{Columns: strings.Fields(columns), Rows: []json.RawMessage{}}
-	for _, row := range pageOf(rows, offset, cmp.Or(q.Limit, fleet.DefaultRows)) {
+	for _, row := range pageOf(rows, offset, q.Limit) {
 		p.Rows = append(p.Rows, encode(row))
 	}
 	if end := offset + len(p.Rows); end < len(rows) {

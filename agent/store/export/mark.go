@@ -21,12 +21,9 @@ type Marked struct {
 // Mark confirms one page of the named records as delivered. It ignores those that are no longer pending.
 func (e *Exporter) Mark(request MarkRequest) (Marked, error) {
 	queueName, reader := request.names()
-	var named, waiting spool.Ranges
+	var named spool.Ranges
 	named.AddAll(request.Numbers)
-	pending := e.Spool.Reader(reader).Pending()
-	for _, r := range named {
-		waiting = append(waiting, pending.Intersect(r)...)
-	}
+	waiting := named.Shared(e.Spool.Reader(reader).Pending())
 	var (
 		page         = paging.Open(e.Spool, queueName, waiting, request.Cursor)
 		confirmation = spool.Confirmation{Reader: reader}

@@ -84,22 +84,25 @@ func CSV() LineFormat {
 		for j, v := range batch.Values(i) {
 			dst = AppendCell(append(dst, start...), r.Shape.Fields[j].Name)
 			dst = append(append(append(dst, ','), v.Kind().String()...), ',')
-			switch v.Kind() {
-			case record.Float:
-				dst = v.AppendFloat(dst)
-			case record.Int:
-				dst = strconv.AppendInt(dst, v.Int(), 10)
-			case record.Uint:
-				dst = strconv.AppendUint(dst, v.Uint(), 10)
-			case record.Bool:
-				dst = strconv.AppendBool(dst, v.Bool())
-			default:
-				dst = AppendCell(dst, batch.Text(v))
-			}
-			dst = append(dst, "\r\n"...)
+			dst = append(AppendValueCell(dst, batch, v), "\r\n"...)
 		}
 		return dst
 	}
+}
+
+// AppendValueCell writes a value with all its digits, or as AppendCell does if it is text.
+func AppendValueCell(dst []byte, batch *record.Batch, v record.Value) []byte {
+	switch v.Kind() {
+	case record.Float:
+		return v.AppendFloat(dst)
+	case record.Int:
+		return strconv.AppendInt(dst, v.Int(), 10)
+	case record.Uint:
+		return strconv.AppendUint(dst, v.Uint(), 10)
+	case record.Bool:
+		return strconv.AppendBool(dst, v.Bool())
+	}
+	return AppendCell(dst, batch.Text(v))
 }
 
 func csvHead(series record.Series) []byte {
