@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/fleet/centre"
 	"github.com/edgespool/edgespool/agent/status"
 	"github.com/edgespool/edgespool/agent/store/deadletter/triage"
@@ -94,11 +95,24 @@ func post(path string, does effect, minRole role) endpoint {
 	return endpoint{method: http.MethodPost, path: path, effect: does, minRole: minRole}
 }
 
-func (a *api) reload(struct{}) (struct{}, error) {
+// ReloadAnswer tells of the routes whose readings go on in other series.
+type ReloadAnswer struct {
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+func (a *api) reload(struct{}) (answer ReloadAnswer, err error) {
 	if a.server == nil {
-		return struct{}{}, errors.New("the agent is not running; it reads the configuration when it starts")
+		return answer, errors.New("the agent is not running; it reads the configuration when it starts")
 	}
-	return struct{}{}, a.server.reload()
+	if err := a.server.reload(); err != nil {
+		return answer, err
+	}
+	for _, w := range a.Intake.RouteWarnings() {
+		if w.Key == route.MovedSeries {
+			answer.Warnings = append(answer.Warnings, "route "+w.Part+": "+w.Text)
+		}
+	}
+	return answer, nil
 }
 
 func (a *api) send(order centre.Order) (centre.Receipt, error) {

@@ -23,12 +23,12 @@ func (l *loader) expandPresets(items []place) (all []routePlace) {
 	// A preset's route that starts with a wildcard would take the messages of the families that have a base topic.
 	var rootless []routePlace
 	lastPreset := 0
-	for _, item := range items {
+	for i, item := range items {
 		if _, named := item.value.get(presetKey); !named {
 			all = append(all, routePlace{place: item})
 			continue
 		}
-		for _, r := range l.presetRoutes(item, items) {
+		for _, r := range l.presetRoutes(item, items[:i]) {
 			if first, _ := l.expand(r.field("topic").value.text); strings.IndexAny(first, "{+#") == 0 {
 				rootless = append(rootless, r)
 			} else {
@@ -41,7 +41,7 @@ func (l *loader) expandPresets(items []place) (all []routePlace) {
 }
 
 // presetRoutes returns the routes of the preset that an item names, with the item's other keys.
-func (l *loader) presetRoutes(item place, items []place) (routes []routePlace) {
+func (l *loader) presetRoutes(item place, earlier []place) (routes []routePlace) {
 	name, ok := l.choose(item.field(presetKey), presetKey, preset.Names())
 	if !ok {
 		return nil
@@ -58,7 +58,7 @@ func (l *loader) presetRoutes(item place, items []place) (routes []routePlace) {
 	if len(l.Faults) > faults {
 		return nil
 	}
-	apart := slices.ContainsFunc(items, func(other place) bool { return l.wouldShareSeries(item, other) })
+	apart := slices.ContainsFunc(earlier, func(other place) bool { return l.wouldShareSeries(item, other) })
 	for _, r := range own {
 		keys := []string{"inputs"}
 		if format, _ := r.get("format"); format.value.text != route.Ignore {
@@ -151,7 +151,7 @@ func (n *node) with(c child) *node {
 }
 
 // addedLists are the keys whose items add to a preset's. Any other list replaces the preset's.
-var addedLists = []string{"drop", "tag_keys", "inherit", "from_json", "from_hex", "strip_unit", "history"}
+var addedLists = []string{"drop", "tag_keys", "inherit", "from_json", "from_hex", "strip_unit", "split_types", "history"}
 
 // overlay returns a preset's route with those of the user's keys that are listed.
 func overlay(r, user *node, keys []string) *node {

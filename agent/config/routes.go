@@ -79,11 +79,11 @@ func (l *loader) findWarnings(root place, c *Config) (warnings []Fault) {
 		warnings = append(warnings, l.at(p.line, p.key, fmt.Sprintf(format, args...)))
 	}
 	places := l.routePlaces
-	filters := make([]string, len(c.Routes))
+	filters, takesAll := make([]string, len(c.Routes)), make([]bool, len(c.Routes))
 	routesOf := map[string][]int{}
 	for i, r := range c.Routes {
 		filter, _ := topic.Parse(r.Topic)
-		filters[i] = filter.Plain()
+		filters[i], takesAll[i] = filter.Plain(), filter.Exact() && !r.Conditional()
 		inputs := r.Inputs
 		if len(inputs) == 0 {
 			inputs = c.inputNames()
@@ -92,7 +92,7 @@ func (l *loader) findWarnings(root place, c *Config) (warnings []Fault) {
 		for _, input := range inputs {
 			earlier := routesOf[input]
 			at := slices.IndexFunc(earlier, func(j int) bool {
-				return !c.Routes[j].Conditional() && topic.Match(filters[j], topics[0]) && topic.Match(filters[j], topics[1])
+				return takesAll[j] && topic.Match(filters[j], topics[0]) && topic.Match(filters[j], topics[1])
 			})
 			if at < 0 {
 				reached, routesOf[input] = true, append(earlier, i)

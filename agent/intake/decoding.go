@@ -50,7 +50,9 @@ func (in *Intake) SetRoutes(routes []route.Options) error {
 		Warnings: warnings, Log: in.log, State: statePart{in.state, decoderPrefix}, StateDamaged: in.spool.StateDamaged(), Memory: in.stages.memory,
 	})
 	if err == nil {
-		d.router.Store(router)
+		if old := d.router.Swap(router); old != nil {
+			router.WarnOfMovedSeries(old)
+		}
 		d.warnings.Store(warnings)
 		d.routes = routes
 		for _, p := range in.ports {

@@ -80,8 +80,8 @@ type count struct {
 	passed, thinned, waiting uint64
 	// settled are the records that a sink has confirmed or refused.
 	settled uint64
-	// routed and unrouted are among an input's messages.
-	routed, unrouted uint64
+	// routed, unrouted and repeats are among an input's messages.
+	routed, unrouted, repeats uint64
 }
 
 func find(counts []count, name string) (count, bool) {
@@ -102,7 +102,7 @@ func (a *Agent) takeSample() {
 func (m *Monitor) addSample(s *Status, now time.Time) {
 	taken := &sample{at: now, used: s.Spool.Used(), records: s.Messages.Records, points: s.Messages.Points}
 	for name, in := range s.Inputs {
-		taken.inputs = append(taken.inputs, count{name: name, passed: in.Received, routed: in.totals().all, unrouted: in.Events[unroutedEvent]})
+		taken.inputs = append(taken.inputs, count{name: name, passed: in.Received, routed: in.totals().all, unrouted: in.Events[unroutedEvent], repeats: in.Repeats})
 	}
 	for name, sink := range s.Sinks {
 		taken.sinks = append(taken.sinks, count{name: name, passed: sink.Delivered, thinned: sink.Thinned, waiting: sink.Waiting, settled: sink.totals().all + sink.Thinned})
@@ -141,6 +141,7 @@ func (m *Monitor) addTrends(s *Status, now time.Time) {
 		if was, ok := find(then.inputs, name); ok {
 			in.Rate = rate(was.passed, in.Received)
 			s.Inputs[name], s.Rates.Messages = in, s.Rates.Messages+in.Rate
+			s.repeatRate += rate(was.repeats, in.Repeats)
 		}
 	}
 	var outage time.Duration

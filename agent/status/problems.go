@@ -205,7 +205,7 @@ func (s *Status) activity() string {
 		return "Readings are coming, and stay within the deadband"
 	case s.Rates.Records > 0:
 		return "Records are coming, but no sink takes them"
-	case s.Rates.Messages > 0:
+	case s.Rates.Messages > s.repeatRate:
 		return "Messages are coming, but give no records"
 	}
 	return "All is well, and quiet"

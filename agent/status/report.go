@@ -39,6 +39,8 @@ type Status struct {
 	Devices presence.Page `json:"devices"`
 	Alarms  Alarms        `json:"alarms"`
 	Hints   []string      `json:"hints"`
+	// repeatRate is the part of Rates.Messages that had been stored before, as retained messages have after a restart.
+	repeatRate float64
 	// PointLists is set while the agent runs.
 	PointLists []points.Usage `json:"point_lists,omitempty"`
 	// Gateways is set by a running central agent.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,6 +68,23 @@ func takesValue(command *kong.Node, arg string) bool {
 	return slices.ContainsFunc(slices.Concat(command.AllFlags(false)...), func(flag *kong.Flag) bool {
 		return !flag.IsBool() && !flag.IsCounter() && (arg == "--"+flag.Name || flag.Short != 0 && arg == "-"+string(flag.Short))
 	})
+}
+
+// filters are the flags that select by one name.
+var filters = []string{"device", "point", "measurement", "gateway", "topic", "sink", "reason"}
+
+// refuseRepeatedFilters fails where the parser would keep only the last of two names, and so do half of what is meant.
+func refuseRepeatedFilters(call *kong.Context) error {
+	given := map[string]bool{}
+	for _, step := range call.Path {
+		if flag := step.Flag; flag != nil && !flag.IsSlice() && slices.Contains(filters, flag.Name) {
+			if given[flag.Name] {
+				return fmt.Errorf("--%s can be given only once; run the command for each, or leave the flag out", flag.Name)
+			}
+			given[flag.Name] = true
+		}
+	}
+	return nil
 }
 
 // wrongCall adds to the parser's error where to go on: to the command that was called without its group, or to the help.

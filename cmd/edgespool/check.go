@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/status"
 )
 
@@ -35,6 +36,10 @@ func (k checkCommand) Run(c *console) error {
 		warning.Cause = "warning: " + warning.Cause
 		fmt.Fprintln(c.log, warning)
 	}
+	router, err := route.New(cfg.Routes, route.Env{})
+	if err != nil {
+		return err
+	}
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%s is valid.\n", cmp.Or(k.path(), "The configuration in the environment"))
 	if r := cfg.Remote; r != nil && r.Lacks != "" {
@@ -46,10 +51,12 @@ func (k checkCommand) Run(c *console) error {
 		fmt.Fprintf(table, "input\t%s\t%s\n", in.Name, in.Type)
 	}
 	var listed []string
-	for _, route := range cfg.Routes {
-		if route.Preset == "" {
-			fmt.Fprintf(table, "route\t%s\t%s\n", route.Topic, route.Format)
-		} else if line := fmt.Sprintf("route\t%s\t%s, of the preset %s\n", route.Topic, route.Format, route.Preset); !slices.Contains(listed, line) {
+	for i, r := range cfg.Routes {
+		if rival := router.Rival(i); rival != "" {
+			fmt.Fprintf(table, "route\t%s\t%s, with the tag topic, since %s could give the same series\n", r.Topic, r.Format, rival)
+		} else if r.Preset == "" {
+			fmt.Fprintf(table, "route\t%s\t%s\n", r.Topic, r.Format)
+		} else if line := fmt.Sprintf("route\t%s\t%s, of the preset %s\n", r.Topic, r.Format, r.Preset); !slices.Contains(listed, line) {
 			listed = append(listed, line)
 			fmt.Fprint(table, line)
 		}

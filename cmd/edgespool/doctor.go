@@ -26,6 +26,9 @@ func (d *doctorCommand) Run(c *console) error {
 	if d.Timeout <= 0 {
 		return misusef("--timeout must be above zero, such as 20s")
 	}
+	if d.require() != nil {
+		fmt.Fprintln(c.log, "There is no configuration, so this checks the built-in one. Name yours with -c, or write one with: edgespool init")
+	}
 	return d.runJob(c, func(j *job) error {
 		if isTerminal(j.log) {
 			fmt.Fprintf(j.log, "Checking, for up to %v...", d.Timeout)

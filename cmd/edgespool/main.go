@@ -98,6 +98,9 @@ func execute(args []string, c *console) int {
 	args = normaliseArgs(args)
 	parser := newParser(c)
 	call, err := parser.Parse(withNegativeNumbers(parser.Model.Node, args))
+	if err == nil {
+		err = refuseRepeatedFilters(call)
+	}
 	if err != nil {
 		return report(c, wrongCall(parser.Model, args, err))
 	}

@@ -15,7 +15,7 @@ import (
 
 type pointsCommand struct {
 	File string `arg:"" optional:"" help:"The file to write, which must not exist. Default: standard output."`
-	From moment `placeholder:"TIME" help:"Only points with a reading from this time on, such as 2h."`
+	From moment `aliases:"since" placeholder:"TIME" help:"Only points with a reading from this time on, such as 2h."`
 	configFlag
 }
 

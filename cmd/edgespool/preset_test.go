@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -94,7 +95,11 @@ func TestKeysBesideAPresetChangeItsRoutes(t *testing.T) {
 		`{preset: zigbee2mqtt, topic: "{site}/zb"}`:                  {Topic: "north/zb/a", Payload: `{"t":1}`, Want: "zigbee,device=a,site=north t=1"},
 		`{preset: zigbee2mqtt, topic: "+/zb"}`:                       {Topic: "north/zb/a", Payload: `{"t":1}`, Want: "zigbee,device=a,topic=north/zb/a t=1"},
 		`{preset: zigbee2mqtt}, {preset: zigbee2mqtt, topic: other}`: {Topic: "other/a", Payload: `{"t":1}`, Want: "zigbee,device=a,topic=other/a t=1"},
-		`{preset: esphome}, {preset: homeassistant, topic: ha}`:      {Topic: "ha/sensor/t/state", Payload: "1", Want: "homeassistant,domain=sensor,entity=t value=1"},
+		`{preset: zigbee2mqtt}, {preset: zigbee2mqtt, topic: later}`: {Topic: "zigbee2mqtt/a", Payload: `{"t":1}`, Want: "zigbee,device=a t=1"},
+		`{topic: zigbee2mqtt/a, format: json, measurement: zigbee, tags: {device: a}, scale: {t: 2}}, {preset: zigbee2mqtt}`: {
+			Topic: "zigbee2mqtt/a", Payload: `{"t":1}`, Want: "zigbee,device=a t=2",
+		},
+		`{preset: esphome}, {preset: homeassistant, topic: ha}`: {Topic: "ha/sensor/t/state", Payload: "1", Want: "homeassistant,domain=sensor,entity=t value=1"},
 		`{preset: shelly, scale: {apower: 0.001}, rename: {apower: kw}}`: {
 			Topic: "shellies/a/relay/0/power", Payload: "1500", Want: "shelly,channel=0,component=relay,device=a kw=1.5",
 		},
@@ -134,6 +139,25 @@ type devicesHeard struct {
 }
 
 func (d *devicesHeard) Identify(device []byte) { d.names = append(d.names, string(device)) }
+
+func (d *devicesHeard) Announce(device []byte, online bool) {
+	d.names = append(d.names, fmt.Sprint(string(device), " ", online))
+}
+
+func TestAvailabilitySaysWhetherADeviceIsOnline(t *testing.T) {
+	router, _ := route.New(routesOf(t, "routes: [{preset: zigbee2mqtt}, {preset: shelly}]"), route.Env{})
+	heard, r := &devicesHeard{}, formattest.Route{Router: router}
+	for _, m := range [][2]string{
+		{"zigbee2mqtt/a/b/availability", `{"state":"offline"}`}, {"zigbee2mqtt/a/b", `{"online":true}`}, {"shellies/c/online", "true"},
+		{"zigbee2mqtt/removed", ""}, {"zigbee2mqtt/removed/availability", ""},
+	} {
+		r.Message = format.Message{Topic: m[0], Origin: heard}
+		r.Send([]byte(m[1]))
+	}
+	if !slices.Equal(heard.names, []string{"a/b false", "a/b", "c true"}) {
+		t.Errorf("got %q", heard.names)
+	}
+}
 
 func TestPresetsNameWholeDevicesAndGiveNoHints(t *testing.T) {
 	router, _ := route.New(routesOf(t, "routes: [{preset: victron}, {preset: rtl_433}]"), route.Env{})

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -54,8 +55,8 @@ type queryCommand struct {
 	Measurement string          `placeholder:"NAME" help:"Only this measurement."`
 	Gateway     string          `placeholder:"NAME" help:"Only what came from this gateway."`
 	ID          string          `placeholder:"ID" help:"Only this command."`
-	From        moment          `placeholder:"TIME" help:"From this time on: 2026-03-04, '2026-03-04 05:06' (local time), RFC 3339, or how long ago, such as 2h."`
-	To          moment          `placeholder:"TIME" help:"Only before this time."`
+	From        moment          `aliases:"since" placeholder:"TIME" help:"From this time on: 2026-03-04, '2026-03-04 05:06' (local time), RFC 3339, or how long ago, such as 2h."`
+	To          moment          `aliases:"until" placeholder:"TIME" help:"Only before this time."`
 	Every       option.Duration `placeholder:"SPAN" help:"Give the count, minimum, maximum, mean and sum of history for each interval of this length."`
 	Limit       int             `placeholder:"N" help:"Show at most N rows, up to 10,000. The default is 100, or all with --csv."`
 	After       string          `placeholder:"NEXT" help:"Go on where the page before ended."`
@@ -87,7 +88,7 @@ func (q *queryCommand) Run(c *console) error {
 		case q.JSON:
 			return printJSON(c.out, page, "  ")
 		case len(page.Rows) > 0:
-			err = printPage(c.out, page)
+			err = printPage(c.out, page, request.OfValues())
 		case q.Tenant == fleet.DefaultTenant && centre.AsksSpool(j.client.Config, request):
 			fmt.Fprintln(c.log, "No reading in the spool matches. To see its devices and points, run: edgespool query latest")
 		default:
@@ -141,10 +142,9 @@ func printCSV(j *job, request fleet.Query) error {
 	}
 }
 
-func printPage(to io.Writer, page fleet.Page) error {
-	out := bufio.NewWriter(to)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, strings.ToUpper(strings.Join(page.Columns, "\t")))
+// printPage prints a table. One of values ends before the columns gateway and token if no row is from a gateway.
+func printPage(to io.Writer, page fleet.Page, ofValues bool) error {
+	rows := [][]string{strings.Split(strings.ToUpper(strings.Join(page.Columns, "\t")), "\t")}
 	err := page.EachRow(func(row []json.RawMessage) {
 		cells := make([]string, len(row))
 		for i, cell := range row {
@@ -153,8 +153,17 @@ func printPage(to io.Writer, page fleet.Page) error {
 			}
 			cells[i] = printable(cells[i])
 		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		rows = append(rows, cells)
 	})
+	width := slices.Index(page.Columns, "gateway")
+	if !ofValues || width < 0 || slices.ContainsFunc(rows[1:], func(row []string) bool { return row[width] != "" }) {
+		width = len(page.Columns)
+	}
+	out := bufio.NewWriter(to)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(table, strings.Join(row[:width], "\t"))
+	}
 	_ = table.Flush() // Flushing out reports it.
 	return cmp.Or(err, out.Flush())
 }

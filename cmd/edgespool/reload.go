@@ -16,7 +16,10 @@ func (reloadCommand) Help() string {
 
 func (r reloadCommand) Run(c *console) error {
 	return r.runJob(c, func(j *job) error {
-		_, err := admin.Reload.Call(j.ctx, j.client, struct{}{})
+		answer, err := admin.Reload.Call(j.ctx, j.client, struct{}{})
+		for _, warning := range answer.Warnings {
+			fmt.Fprintln(j.log, "warning:", warning)
+		}
 		if err == nil {
 			_, err = fmt.Fprintln(j.out, "The agent has taken up its configuration.")
 		}

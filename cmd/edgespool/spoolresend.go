@@ -16,8 +16,8 @@ import (
 
 type spoolResendCommand struct {
 	Sink        string `arg:"" help:"The sink's name."`
-	From        moment `placeholder:"TIME" help:"Send the readings from this time on, by their own times: 2026-03-04, '2026-03-04 05:06' (local time), RFC 3339, or how long ago, such as 2h."`
-	To          moment `placeholder:"TIME" help:"Only those before this time."`
+	From        moment `aliases:"since" placeholder:"TIME" help:"Send the readings from this time on, by their own times: 2026-03-04, '2026-03-04 05:06' (local time), RFC 3339, or how long ago, such as 2h."`
+	To          moment `aliases:"until" placeholder:"TIME" help:"Only those before this time."`
 	Device      string `placeholder:"NAME" help:"Only this device."`
 	Point       string `placeholder:"NAME" help:"Only this field."`
 	Measurement string `placeholder:"NAME" help:"Only this measurement."`
@@ -41,7 +41,7 @@ func (r *spoolResendCommand) Validate() error {
 	case !r.Cancel && r.From.at.IsZero():
 		return errors.New("say with --from where to begin, as in --from 2h or --from 2026-03-04")
 	case !r.To.at.IsZero() && !r.From.at.Before(r.To.at):
-		return errors.New("--from must be earlier than --to")
+		return errors.New("--from must be earlier than --to; for one whole day, give the next day as --to")
 	}
 	return nil
 }
@@ -72,7 +72,7 @@ func (r *spoolResendCommand) begin(j *job) error {
 		fmt.Fprintf(j.out, "Damage has cost %s that may have been in the span.\n", counted(plan.Damaged, "record"))
 	}
 	if !plan.Found && !plan.Waiting {
-		return fmt.Errorf("the spool has none of %s", describeSpan(span))
+		return fmt.Errorf("the spool has none of %s; to see its names and newest times, run: edgespool query latest --local", describeSpan(span))
 	}
 	return nil
 }
@@ -97,13 +97,16 @@ func describeSpan(span drain.Span) string {
 		}
 	}
 	if !span.From.IsZero() {
-		text += " from " + localTime(span.From)
+		text += " from " + zonedTime(span.From)
 	}
 	if !span.To.IsZero() {
-		text += " to " + localTime(span.To)
+		text += " to " + zonedTime(span.To)
 	}
 	return text
 }
+
+// zonedTime names the zone, since a database shows its gap in UTC and a date on the command line is local.
+func zonedTime(t time.Time) string { return localTime(t) + t.Local().Format(" MST") }
 
 // resendShownFor is how long the status tells of a resend that has ended.
 const resendShownFor = 24 * time.Hour

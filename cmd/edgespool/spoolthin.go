@@ -22,7 +22,7 @@ type spoolThinCommand struct {
 	Every     option.Duration `placeholder:"DURATION" help:"Aggregate over intervals of this length."`
 	Of        []string        `placeholder:"NAME" help:"What to work out for each interval: mean, min, max, sum, count, first or last."`
 	Fields    []string        `placeholder:"PATTERN" help:"Only the fields that match."`
-	From      moment          `default:"1h" placeholder:"TIME" help:"Take the readings from this time on: 2026-07-01, '2026-07-01 14:30' (local time), RFC 3339, or an age such as 2h; by default 1h."`
+	From      moment          `aliases:"since" default:"1h" placeholder:"TIME" help:"Take the readings from this time on: 2026-07-01, '2026-07-01 14:30' (local time), RFC 3339, or an age such as 2h; by default 1h."`
 	JSON      bool            `help:"Print JSON."`
 	configFlag
 }

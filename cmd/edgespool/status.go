@@ -80,7 +80,7 @@ func printGateways(j *job) error {
 	if err := json.Unmarshal(gateways.Gateways, &page.Rows); err != nil {
 		return err
 	}
-	return printPage(j.out, page)
+	return printPage(j.out, page, false)
 }
 
 func (j *job) status() (status.Status, error) {

@@ -256,6 +256,12 @@ func (p *planner) walk(layout []byte, count int, visit func(*name, slot)) error 
 		n := &p.table.names[i]
 		conversion := n.conversion
 		conversion.Type = cmp.Or(conversion.Type, p.declared[n.text])
+		if suffix := p.rules.typeSuffix(n.text, record.Kind(e)); suffix != "" && n.role == roleField && conversion.Type == convert.Undeclared {
+			if i, err = p.table.find([]byte(n.text + suffix)); err != nil {
+				return err
+			}
+			n = &p.table.names[i]
+		}
 		visit(n, slot{name: n.text, conversion: conversion, cell: cell, from: record.Kind(e)})
 		return nil
 	})

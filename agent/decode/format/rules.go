@@ -7,6 +7,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/internal/pattern"
 	"github.com/edgespool/edgespool/agent/process/convert"
+	"github.com/edgespool/edgespool/agent/record"
 )
 
 // Rules are what a route does to the records of any format. They refer to a field by the name that the
@@ -21,7 +22,7 @@ type Rules struct {
 	Zone       *time.Location // Of times that name none; nil is UTC.
 	Timing
 
-	TagKeys, Keep, Drop []string // Patterns.
+	TagKeys, Keep, Drop, SplitTypes []string // Patterns.
 
 	Spellings
 	convert.Rules
@@ -50,12 +51,28 @@ func (r *Rules) keeps(name string) bool {
 	return (len(r.Keep) == 0 || listed(r.Keep)) && !listed(r.Drop)
 }
 
-// cutType lets keep, drop and rename reach a sole field also when it is text or a boolean.
+// cutType lets keep, drop and rename reach a field also when it has its type in its name.
 func (r *Rules) cutType(name string) (stem, suffix string) {
 	for _, suffix := range [...]string{TextSuffix, BoolSuffix} {
-		if r.sole && strings.HasSuffix(name, suffix) {
-			return name[:len(name)-len(suffix)], suffix
+		if stem, typed := strings.CutSuffix(name, suffix); typed && (r.sole || pattern.MatchAny(r.SplitTypes, stem)) {
+			return stem, suffix
 		}
 	}
 	return name, ""
+}
+
+// typeSuffix returns what SplitTypes adds to the name of a field with a value of this kind.
+func (r *Rules) typeSuffix(name string, kind record.Kind) string {
+	suffix := ""
+	switch kind {
+	case record.String:
+		suffix = TextSuffix
+	case record.Bool:
+		suffix = BoolSuffix
+	default:
+	}
+	if strings.HasSuffix(name, suffix) || !pattern.MatchAny(r.SplitTypes, name) {
+		return ""
+	}
+	return suffix
 }

@@ -6,7 +6,7 @@ routes:
   # Generation 2 and later, with "RPC status notifications over MQTT" on. A meter sends a row for each minute, whose
   # energies are no running totals, and so have a measurement of their own.
   - &single_phase
-    topic: "{device}/events/rpc"
+    topic: "shellies/{device...}/events/rpc"
     format: json
     when: {params.events.component: "em1data:*", params.events.event: data}
     measurement: shelly_energy
@@ -30,72 +30,50 @@ routes:
       c_lead_react_energy, c_max_act_power, c_min_act_power, c_max_aprt_power, c_min_aprt_power, c_max_voltage, c_min_voltage,
       c_avg_voltage, c_max_current, c_min_current, c_avg_current, n_max_current, n_min_current, n_avg_current]
   - &upkeep
-    topic: "{device}/events/rpc"
+    topic: "shellies/{device...}/events/rpc"
     format: ignore
     when: {params.events.event: [config_changed, scheduled_restart, "component_*", "ota_*", "ble.*"]}
     unless: {params.events.event: ["*push", "btn_*"]}
-  # A cover's state is text, and an input's is true or false.
-  - &cover
-    topic: "{device}/events/rpc"
+  - &notification
+    topic: "shellies/{device...}/events/rpc"
     format: json
-    when: {params.*.state: [open, closed, opening, closing, stopped, calibrating]}
     measurement: shelly
     topic_tag: false
     records: "params.{component}"
     time_field: [ts, params_ts]
     tag_keys: component # An event names its own.
     drop: &dropped [id, "*by_minute*", "*minute_ts", time, "available_updates_*"]
-    types: {state: string}
-    rename: {state: state_string}
-  - &notification
-    topic: "{device}/events/rpc"
-    format: json
-    measurement: shelly
-    topic_tag: false
-    records: "params.{component}"
-    time_field: [ts, params_ts]
-    tag_keys: component
-    drop: *dropped
+    # A cover's state is text, and an input's true or false. A BLU sensor or a virtual component may have any value.
+    split_types: [state, value]
+    rename: {state_bool: state}
   # With "Generic status update over MQTT" on. These may repeat the notifications, so they are stored apart.
   - &status
-    topic: "{device}/status/{component}"
+    topic: "shellies/{device...}/status/{component}"
     format: json
     when: {"{component}": "*:*"}
-    unless: {"{component}": "cover:*"}
+    unless: {"{component}": "*:*:*"}
     measurement: shelly_status
     topic_tag: false
     drop: *dropped
-  - &cover_status
-    topic: "{device}/status/{component}"
-    format: json
-    when: {"{component}": "cover:*"}
-    measurement: shelly_status
-    topic_tag: false
-    drop: *dropped
-    rename: {state: state_string}
-  - {topic: "{device}/online", format: value, when: {"{device}": "shelly*"}, measurement: shelly, topic_tag: false, field: online, types: {online: boolean}}
-  # The same, for devices that have been given the prefix of generation 1.
-  - {<<: *single_phase, topic: "shellies/{device}/events/rpc"}
-  - {<<: *three_phase, topic: "shellies/{device}/events/rpc"}
-  - {<<: *upkeep, topic: "shellies/{device}/events/rpc"}
-  - {<<: *cover, topic: "shellies/{device}/events/rpc"}
-  - {<<: *notification, topic: "shellies/{device}/events/rpc"}
-  - {<<: *status, topic: "shellies/{device}/status/{component}"}
-  - {<<: *cover_status, topic: "shellies/{device}/status/{component}"}
+    split_types: [state, value]
+    rename: {state_bool: state}
+  - &online {topic: "shellies/{device...}/online", format: value, measurement: shelly, topic_tag: false, field: online, types: {online: boolean}}
 
   # Generation 1.
   - topic: "shellies/{device}/{rest...}"
     format: ignore
     when: {"{rest}": [command, "command/*", "*/command", "*/command/*", "*/set", rpc, announce, info, settings, "debug/*", "status/*", "ext_*s", "ext_*s_f"]}
-  - topic: "shellies/{device}/{component}/{channel}/energy"
+  - &energy
+    topic: "shellies/{device}/{component}/{channel}/energy"
     format: value
     measurement: shelly
     topic_tag: false
     unless: {"{component}": emeter}
     field: aenergy_total
     scale: {aenergy_total: 0.016666666666666666} # Watt-minutes to watt-hours.
+  - {<<: *energy, topic: "shellies/{device}/{component}/energy"} # Of both relays together.
   - {topic: "shellies/{device}/{component}/{channel}/status", format: json, measurement: shelly, topic_tag: false}
-  - {topic: "shellies/{device}/{component}/{channel}/{name}", format: value, measurement: shelly, topic_tag: false, field: "{name}", rename: {power: apower}}
+  - {topic: "shellies/{device}/{component}/{channel}/{name}", format: value, measurement: shelly, topic_tag: false, field: "{name}", rename: {power: apower}, missing: {pos: -1}}
   - topic: "shellies/{device}/{component}/{channel}"
     format: value
     when: {"{component}": [relay, light, color, white], "{channel}": ["0", "1", "2", "3"]}
@@ -107,8 +85,15 @@ routes:
   - {topic: "shellies/{device}/input/{channel}", format: value, measurement: shelly, topic_tag: false, tags: {component: input}, field: state, types: {state: boolean}}
   - {topic: "shellies/{device}/input_event/{channel}", format: json, measurement: shelly, topic_tag: false, tags: {component: input}, missing: {event: ""}}
   - {topic: "shellies/{device}/roller/{channel}", format: value, measurement: shelly, topic_tag: false, tags: {component: roller}, field: state}
-  - {topic: "shellies/{device}/{name}/{channel}", format: value, when: {"{channel}": ["0", "1", "2", "3"]}, measurement: shelly, topic_tag: false, field: "{name}"}
-  - {topic: "shellies/{device}/{component}/{name}", format: value, measurement: shelly, topic_tag: false, field: "{name}", rename: {power: apower}}
+  - {topic: "shellies/{device}/{name}/{channel}", format: value, when: {"{channel}": ["0", "1", "2", "3"]}, measurement: shelly, topic_tag: false, field: "{name}", missing: {"ext_*": 999}}
+  - {topic: "shellies/{device}/{component}/{name}", format: value, measurement: shelly, topic_tag: false, field: "{name}", rename: {power: apower}, missing: {tilt: -1, vibration: -1}}
   - {topic: "shellies/{device}/status", format: json, measurement: shelly_status, topic_tag: false}
-  - {topic: "shellies/{device}/online", format: value, measurement: shelly, topic_tag: false, field: online, types: {online: boolean}}
   - {topic: "shellies/{device}/{name}", format: value, measurement: shelly, topic_tag: false, field: "{name}"}
+
+  # From generation 2, the prefix is the device's name alone, unless its owner has put the base topic before it.
+  - {<<: *single_phase, topic: "{device...}/events/rpc"}
+  - {<<: *three_phase, topic: "{device...}/events/rpc"}
+  - {<<: *upkeep, topic: "{device...}/events/rpc"}
+  - {<<: *notification, topic: "{device...}/events/rpc"}
+  - {<<: *status, topic: "{device...}/status/{component}"}
+  - {<<: *online, topic: "{device...}/online", when: {"{device}": ["shelly*", "*/shelly*"]}}

@@ -224,7 +224,7 @@ func TestAFaultyKeyIsNamed(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", keys, err, want)
 		}
 	}
-	if _, err := loadRoutes(t, `{topic: "{a...}/b", format: json}`); err == nil || !strings.Contains(err.Error(), "must be the last level") {
+	if _, err := loadRoutes(t, `{topic: "{a...}/b/#", format: json}`); err == nil || !strings.Contains(err.Error(), "only one level may stand for several") {
 		t.Error(err)
 	}
 }

@@ -63,6 +63,8 @@ type Options struct {
 	Offset map[string]float64 `yaml:"offset" help:"Number to add after scaling, by field or pattern."`
 	Rename map[string]string  `yaml:"rename" help:"New names for fields. With cell*: v*, the text that * matches is carried over. Other keys use the old names, except compute and units."`
 
+	SplitTypes []string `yaml:"split_types" help:"Fields whose type differs from device to device; * stands for any text. Their text goes to NAME_string, and true or false to NAME_bool."`
+
 	Points  option.Path       `yaml:"points" help:"Point list: a CSV file that gives each device's points their names, types, scales, units, bits, formulas, deadbands and limits. Where a cell and a key of the route differ, the cell counts."`
 	Compute map[string]string `yaml:"compute" help:"Fields to add, each with its formula, such as voltage * current / 1000. A formula uses the names under which fields are stored."`
 	Units   map[string]string `yaml:"units" help:"Unit to show on the page and in alarms, by the name under which a field is stored, or by a pattern."`
@@ -124,7 +126,7 @@ func (o *Options) compile() (compiled, error) {
 	rules := &format.Rules{
 		Measurement: o.Measurement, TagKeys: o.TagKeys,
 		Spellings: format.Spellings{FromJSON: o.FromJSON, Missing: o.Missing, Map: o.Map, FromHex: o.FromHex, StripUnit: o.StripUnit},
-		Keep:      o.Keep, Drop: o.Drop,
+		Keep:      o.Keep, Drop: o.Drop, SplitTypes: o.SplitTypes,
 		Rules: convert.Rules{Types: map[string]convert.Type{}, Scale: o.Scale, Offset: o.Offset, Rename: o.Rename},
 	}
 	for _, field := range sortedKeys(o.Types) {

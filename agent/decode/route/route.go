@@ -65,6 +65,8 @@ type route struct {
 	env      format.Env // For its decoders.
 	tagTopic bool
 	topicKey string
+	// rival is the route because of which this one has tagTopic, if there is one.
+	rival    *route
 	stateful bool
 	renamer  pattern.Renamer
 	stages   []process.Stage

@@ -2,6 +2,7 @@ package route
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,8 +11,8 @@ import (
 	"github.com/edgespool/edgespool/agent/internal/pattern"
 )
 
-// tagSharedSeries gives the whole topic as a tag to each route whose payloads do not name their device, and
-// whose readings could otherwise end in the fields of another route's.
+// tagSharedSeries keeps apart the routes whose payloads do not name their device, and whose readings could end in
+// each other's fields. The later one gets the whole topic as a tag, so that adding a route leaves older series whole.
 func tagSharedSeries(routes []*route) {
 	var untagged []*route
 	for _, r := range routes {
@@ -19,17 +20,86 @@ func tagSharedSeries(routes []*route) {
 			untagged = append(untagged, r)
 		}
 	}
-	for _, r := range untagged {
-		r.tagTopic = r.options.TopicTag == nil && slices.ContainsFunc(untagged, r.mayShareWith)
+	for i, r := range untagged {
+		if r.options.TopicTag == nil {
+			r.rival = r.findRival(untagged[:i], untagged[i+1:])
+			r.tagTopic = r.rival != nil
+		}
 	}
 }
 
-func (r *route) mayShareWith(other *route) bool {
-	return r.mayShareMeasurement(other) && r.mayShareField(other) && r.tagsFit(other) && other.tagsFit(r) &&
-		r.topicBeside(other) != other.topicBeside(r)
+// findRival returns the route, if any, to which this one has to leave the series without the topic.
+func (r *route) findRival(earlier, later []*route) *route {
+	// A route above a preset that takes over some of its devices goes on with their series.
+	standsIn := func(preset string) bool {
+		return slices.ContainsFunc(later, func(other *route) bool { return other.options.Preset == preset && r.takesDevicesOf(other) })
+	}
+	for _, other := range earlier {
+		if r.mayShareWith(other) || other.options.TopicTag == nil && other.mayShareWith(r) {
+			return other
+		}
+	}
+	for _, other := range later {
+		// A preset keeps its series wherever it stands. A series without any tag would not say which of the two it is.
+		if preset := other.options.Preset; r.mayShareWith(other) && (preset != "" && !standsIn(preset) || other.options.TopicTag == nil && r.givesNoTag()) {
+			return other
+		}
+	}
+	return nil
 }
 
-// mayShareMeasurement is not symmetric: a script may name any measurement, and to tag its route is enough.
+func (r *route) givesNoTag() bool {
+	return len(r.rules.Tags)+len(r.topicTags())+len(r.options.TagKeys)+len(r.traits.PayloadTags) == 0
+}
+
+func (r *route) mayShareWith(other *route) bool {
+	return r.mayShareMeasurement(other) && r.mayShareField(other) && r.tagsFit(other) && other.tagsFit(r) && !r.takesDevicesOf(other)
+}
+
+// takesDevicesOf reports whether a series that both routes can give comes from the same topic in both.
+func (r *route) takesDevicesOf(other *route) bool {
+	return r.topicBeside(other) == other.topicBeside(r)
+}
+
+// Rival returns the topic of the route that could give the same series as route i, if route i has the tag topic
+// for that reason.
+func (r *Router) Rival(i int) string {
+	if rival := r.routes[i].rival; rival != nil {
+		return rival.options.Topic
+	}
+	return ""
+}
+
+// WarnOfMovedSeries raises a warning for each route that has gained or lost the tag topic since the old router,
+// unless its own key topic_tag says so. Nothing else would show that its readings go on in other series.
+func (r *Router) WarnOfMovedSeries(old *Router) {
+	warned := map[string]bool{}
+	for _, now := range r.routes {
+		o := &now.options
+		at := slices.IndexFunc(old.routes, func(was *route) bool {
+			return was.options.Topic == o.Topic && was.options.Format == o.Format && was.measurement() == now.measurement() &&
+				slices.Equal(was.options.Inputs, o.Inputs) && maps.EqualFunc(was.options.When, o.When, slices.Equal)
+		})
+		if at < 0 || old.routes[at].tagTopic == now.tagTopic || warned[o.Preset] ||
+			o.Preset == "" && (o.TopicTag != nil || old.routes[at].options.TopicTag != nil) {
+			continue
+		}
+		warned[o.Preset] = o.Preset != ""
+		change := "no longer have"
+		if now.tagTopic {
+			change = "now have"
+		}
+		text := fmt.Sprintf("its records %s the tag %s, so they start new series; to keep the old ones, set topic_tag: %t on it; to accept the new ones, reload again",
+			change, now.topicKey, !now.tagTopic)
+		now.env.Log.Warn(text)
+		now.env.Warn(MovedSeries, text)
+	}
+}
+
+// MovedSeries is the key of the warnings of WarnOfMovedSeries.
+const MovedSeries = "moved series"
+
+// mayShareMeasurement is not symmetric: it holds only for a script that it may name any measurement.
 func (r *route) mayShareMeasurement(other *route) bool {
 	ours, theirs := r.measurement(), other.measurement()
 	if ours == "" {
@@ -88,10 +158,10 @@ func (r *route) mayHaveTag(key string) bool {
 	return pattern.MatchAny(r.options.TagKeys, former)
 }
 
-// topicBeside spells the topic of a series that has the other route's fixed tags too. If it is the same for
-// both, they take one device's messages.
+// topicBeside spells the topic of a series that has the other route's fixed tags too.
 func (r *route) topicBeside(other *route) string {
 	return format.Expand(r.options.Topic, func(name string) string {
+		name = strings.TrimSuffix(name, "...")
 		if fixed := other.rules.Tags[name]; fixed != "" && r.tagsLevel(name) {
 			return fixed
 		}

@@ -20,14 +20,16 @@ func TestRoutesThatWouldShareASeriesGetTheTopic(t *testing.T) {
 		want string
 	}{
 		{o{Topic: "a/1", Decoder: bare}, o{Topic: "b/1", Decoder: bare}, "value,topic=a/1 value=1; value,topic=b/1 value=1"},
-		{o{Topic: "a/{d}"}, o{Topic: "b/{d}"}, "json,d=1,topic=a/1 v=1; json,d=1,topic=b/1 v=1"},
-		{o{Topic: "a/{d}"}, o{Topic: "b/1", Tags: names{"d": "1"}}, "json,d=1,topic=a/1 v=1; json,d=1,topic=b/1 v=1"},
-		{o{Topic: "a/{d}"}, o{Topic: "b/1", TagKeys: []string{"d"}}, "json,d=1,topic=a/1 v=1; json,topic=b/1 v=1"},
+		{o{Topic: "a/{d}"}, o{Topic: "b/{d}"}, "json,d=1 v=1; json,d=1,topic=b/1 v=1"},
+		{o{Topic: "a/{d}"}, o{Topic: "b/1", Tags: names{"d": "1"}}, "json,d=1 v=1; json,d=1,topic=b/1 v=1"},
+		{o{Topic: "a/{d}"}, o{Topic: "b/1", TagKeys: []string{"d"}}, "json,d=1 v=1; json,topic=b/1 v=1"},
 		{o{Topic: "a/1", Measurement: "value"}, o{Topic: "b/1", Decoder: bare}, "value,topic=a/1 v=1; value,topic=b/1 value=1"},
 		{o{Topic: "a/{d}", Measurement: "m{d}"}, o{Topic: "b/1", Measurement: "m1"}, "m1,topic=a/1 v=1; m1,topic=b/1 v=1"},
-		{o{Topic: "a/{topic}"}, o{Topic: "b/{topic}"}, "json,topic=1,whole_topic=a/1 v=1; json,topic=1,whole_topic=b/1 v=1"},
+		{o{Topic: "a/{topic}"}, o{Topic: "b/{topic}"}, "json,topic=1 v=1; json,topic=1,whole_topic=b/1 v=1"},
 		{o{Topic: "a/1", TopicTag: new(false)}, o{Topic: "b/1"}, "json v=1; json,topic=b/1 v=1"},
+		{o{Topic: "a/{d}"}, o{Topic: "b/{d}", Preset: "p", TopicTag: new(false)}, "json,d=1,topic=a/1 v=1; json,d=1 v=1"},
 
+		{o{Topic: "a/1"}, o{Topic: "b/1", TopicTag: new(false)}, "json v=1; json v=1"},
 		{o{Topic: "a/1", TopicTag: new(false)}, o{Topic: "b/1", TopicTag: new(false)}, "json v=1; json v=1"},
 		{o{Topic: "a/1"}, o{Topic: "b/+"}, "json v=1; json,topic=b/1 v=1"},
 		{o{Topic: "a/1"}, o{Topic: "b/1", Decoder: bare}, "json v=1; value value=1"},

@@ -178,16 +178,32 @@ func (t Turn) Decode(m *format.Message, batch *record.Batch) Result {
 	if b.Err() != nil {
 		return b.Finish(nil)
 	}
-	if m.Origin != nil && route.namesDevice {
-		m.Origin.Identify(in.deviceOf(m.Topic))
-	}
 	if route.tagTopic && route.options.TopicTag == nil {
 		b.FallbackTag(route.topicKey, m.Topic)
 	} else if route.tagTopic {
 		b.TopicTag(route.topicKey, m.Topic)
 	}
 	m.Input, m.InputType = in.name, in.inputType
-	return b.Finish(in.decode(m))
+	result := b.Finish(in.decode(m))
+	// An empty payload clears a retained message, as when a device is removed.
+	if m.Origin != nil && route.namesDevice && (result.Records > 0 || len(m.Payload) > 0) {
+		in.tellOrigin(m, batch, result.Records)
+	}
+	return result
+}
+
+// onlineField, as a route's field, makes its booleans say whether their device is there.
+const onlineField = "online"
+
+// tellOrigin names the device of a message, whose records are the batch's last.
+func (in *routeInput) tellOrigin(m *format.Message, batch *record.Batch, records int) {
+	if in.route.options.Field == onlineField && records == 1 {
+		if values := batch.Values(batch.Len() - 1); len(values) == 1 && values[0].Kind() == record.Bool {
+			m.Origin.Announce(in.deviceOf(m.Topic), values[0].Bool())
+			return
+		}
+	}
+	m.Origin.Identify(in.deviceOf(m.Topic))
 }
 
 // AlarmPoints returns the indexes of those fields of one of the turn's records whose every value is an alarm.

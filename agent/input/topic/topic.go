@@ -14,12 +14,15 @@ import (
 const maxLength = 65535
 
 // A Filter is an MQTT topic filter in which a level may also be {name}: a + with a name.
-// The last may be {name...}: a # with a name.
+// One may be {name...}: a # with a name, which further levels may follow.
 type Filter struct {
 	plain   string
 	names   []string // By level, up to the last named one; empty for the others.
 	unnamed bool
 	rest    bool // The last name is that of a #.
+	// tail has the levels that follow such a #, if there are any.
+	tail       *Filter
+	tailLevels int
 }
 
 // Parse checks a filter.
@@ -45,9 +48,7 @@ func Parse(text string) (Filter, error) {
 		case strings.ContainsAny(level, "{}"):
 			name := strings.TrimSpace(strings.TrimSuffix(level[1:], "}"))
 			name, f.rest = strings.CutSuffix(name, "...")
-			if name = strings.TrimSpace(name); f.rest && i+1 < len(levels) {
-				return Filter{}, fmt.Errorf("%s takes the rest of the topic, so it must be the last level", level)
-			}
+			name = strings.TrimSpace(name)
 			if level[0] != '{' || level[len(level)-1] != '}' || name == "" || strings.ContainsAny(name, "{}") {
 				return Filter{}, fmt.Errorf("a named level is a whole level, as in {device}, not %q", level)
 			}
@@ -57,6 +58,9 @@ func Parse(text string) (Filter, error) {
 			f.names = append(append(f.names, make([]string, i-len(f.names))...), name)
 			if levels[i] = "+"; f.rest {
 				levels[i] = "#"
+				f.plain = strings.Join(levels[:i+1], "/")
+				err := f.parseTail(levels[i+1:])
+				return f, err
 			}
 		}
 	}
@@ -64,14 +68,48 @@ func Parse(text string) (Filter, error) {
 	return f, nil
 }
 
-// Plain returns the filter as a broker takes it, with a wildcard for each named level.
+func (f *Filter) parseTail(levels []string) error {
+	if len(levels) == 0 {
+		return nil
+	}
+	tail, err := Parse("/" + strings.Join(levels, "/"))
+	if err != nil {
+		return err
+	}
+	if strings.HasSuffix(tail.plain, "#") {
+		return errors.New("only one level may stand for several, as # and {name...} do")
+	}
+	for _, name := range tail.names {
+		if f.HasName(name) {
+			return fmt.Errorf("two levels are named %q", name)
+		}
+	}
+	f.tail, f.tailLevels, f.unnamed = &tail, len(levels), f.unnamed || tail.unnamed
+	return nil
+}
+
+// cutTail splits a topic at the slash before the levels that are the tail's.
+func (f *Filter) cutTail(topic string) (head, tail string) {
+	at := len(topic)
+	for range f.tailLevels {
+		at = max(strings.LastIndexByte(topic[:at], '/'), 0)
+	}
+	return topic[:at], topic[at:]
+}
+
+// Exact reports whether the filter takes every topic that Plain does.
+func (f *Filter) Exact() bool { return f.tail == nil }
+
+// Plain returns the filter as a broker takes it, with a wildcard for each named level. It ends at a {name...}.
 func (f *Filter) Plain() string { return f.plain }
 
 // HasUnnamedWildcard reports whether two topics can match that agree in every named level.
 func (f *Filter) HasUnnamedWildcard() bool { return f.unnamed }
 
 // HasName reports whether a level has this name.
-func (f *Filter) HasName(name string) bool { return name != "" && slices.Contains(f.names, name) }
+func (f *Filter) HasName(name string) bool {
+	return name != "" && slices.Contains(f.names, name) || f.tail != nil && f.tail.HasName(name)
+}
 
 // NameOf returns the name of a level, counted from 0, if it has one.
 func (f *Filter) NameOf(level int) string {
@@ -82,18 +120,31 @@ func (f *Filter) NameOf(level int) string {
 }
 
 // Match reports whether the filter takes a topic.
-func (f *Filter) Match(topic string) bool { return Match(f.plain, topic) }
+func (f *Filter) Match(topic string) bool {
+	if f.tail == nil {
+		return Match(f.plain, topic)
+	}
+	if !Match(f.plain, topic) {
+		return false
+	}
+	// Here the # has to take a level, which the plain filter does not ask for.
+	head, tail := f.cutTail(topic)
+	return Match(f.tail.plain, tail) && head != "" && strings.Count(head, "/")+1 >= len(f.names)
+}
 
 // Named yields the name and the text of each named level of a topic that matches.
 func (f *Filter) Named(topic string) iter.Seq2[string, string] {
 	return func(yield func(name, level string) bool) {
-		for i, name := range f.names {
-			level := topic
-			if !f.rest || i+1 < len(f.names) {
-				level, topic, _ = strings.Cut(topic, "/")
-			}
-			if name != "" && !yield(name, level) {
-				return
+		head, tail := f.cutTail(topic)
+		for part, text := f, head; part != nil; part, text = part.tail, tail {
+			for i, name := range part.names {
+				level := text
+				if !part.rest || i+1 < len(part.names) {
+					level, text, _ = strings.Cut(text, "/")
+				}
+				if name != "" && !yield(name, level) {
+					return
+				}
 			}
 		}
 	}

@@ -64,3 +64,34 @@ func FuzzParseAndMatch(f *testing.F) {
 		}
 	})
 }
+
+func TestANameOfSeveralLevelsMayStandBeforeOthers(t *testing.T) {
+	for _, c := range [][3]string{
+		{"z/{d...}/up", "z/a/up", "d=a "},
+		{"z/{d...}/up", "z/a/up/c/up", "d=a/up/c "},
+		{"z/{d...}/up", "z/up", ""},
+		{"z/{d...}/up", "z/a/up/c", ""},
+		{"z/{d...}/up", "y/a/up", ""},
+		{"{s}/{d...}/status/{c}", "n/a/b/status/x", "s=n d=a/b c=x "},
+		{"{d...}/e/+", "a/e/1", "d=a "},
+		{"{d...}/e/+", "e/1", ""},
+		{"{d...}/e/+", "/e/1", ""},
+		{"{d...}/e/+", "$SYS/e/1", ""},
+	} {
+		f, err := Parse(c[0])
+		got := ""
+		if err == nil && f.Match(c[1]) {
+			for name, level := range f.Named(c[1]) {
+				got += name + "=" + level + " "
+			}
+		}
+		if got != c[2] || f.Exact() || !strings.HasSuffix(f.Plain(), "#") {
+			t.Errorf("%s with %s gives %q (%v) and subscribes to %s", c[0], c[1], got, err, f.Plain())
+		}
+	}
+	for _, text := range []string{"{a...}/{b...}", "{a...}/{a}", "{a...}/b+"} {
+		if _, err := Parse(text); err == nil {
+			t.Errorf("%s is taken", text)
+		}
+	}
+}

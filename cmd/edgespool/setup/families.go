@@ -22,13 +22,17 @@ const (
 	esphomeState = `[^/]+/(?:sensor|binary_sensor|text_sensor|switch|number|select|light|cover|fan|lock|event)/[^/]+/state`
 )
 
+var shellySuffix = regexp.MustCompile(`/(events/rpc|online|status/[^/]+)$`)
+
 // The first sign that fits a topic counts.
 var signs = []sign{
 	newSign("zigbee2mqtt", `(zigbee2mqtt)/.+`, ``),
 	newSign("zigbee2mqtt", `(.+)/bridge/(?:info|devices)`, `"(?:coordinator|ieee_address)"`),
 	newSign("shelly", `(shellies)/.+`, ``),
-	newSign("shelly", `(?:(.+)/)?[^/]+/events/rpc`, shellyNotice),
-	newSign("shelly", `(?:(.+)/)?shelly[^/]+/(?:online|status/\w+:\d+)`, ``),
+	newSign("shelly", `().+/events/rpc`, shellyNotice),
+	newSign("shelly", `()(?:.+/)?shelly[^/]+/(?:online|status/\w+:\d+)`, ``),
+	// Its retained state may be all that is heard of a device with a name of its own.
+	newSign("shelly", `()[^/]+/online`, `^(?:true|false)$`),
 	newSign("homeassistant", `(homeassistant|ha|hass|statestream)/\w+/\w+/state`, ``),
 	newSign("homeassistant", `(.+)/\w+/\w+/(?:last_updated|last_changed|friendly_name)`, ``),
 	newSign("esphome", `(?:(.+)/)?`+esphomeState, ``),
@@ -68,7 +72,9 @@ func recognise(topic string, payload []byte) (r Route, home string, ok bool) {
 		}
 		r, home = Route{Preset: s.preset, Topic: match[1]}, match[1]
 		switch usual := preset.Get(s.preset).Base; {
-		case s.preset == "esphome" || s.preset == "shelly" && home != usual:
+		case s.preset == "shelly" && home != usual:
+			home = shellySuffix.ReplaceAllString(topic, "")
+		case s.preset == "esphome":
 			device, _, _ := strings.Cut(strings.TrimPrefix(topic, home+"/"), "/")
 			home = strings.TrimPrefix(home+"/"+device, "/")
 		case s.preset == "teltonika" && strings.Contains(home, "/"):

@@ -62,3 +62,10 @@ func TestFamiliesAreRecognisedUnderOtherBaseTopics(t *testing.T) {
 		t.Errorf("the presets are %v", presets)
 	}
 }
+
+func TestAQuietShellyWithItsOwnNameGetsThePreset(t *testing.T) {
+	routes, unknown := Propose(Samples{"washer/online": {[]byte("true")}}, catalog)
+	if len(routes) != 1 || routes[0].Preset != "shelly" || routes[0].Topic != "" || len(unknown) > 0 {
+		t.Errorf("the routes are %+v, and %q are left", routes, unknown)
+	}
+}
