@@ -203,3 +203,15 @@ func TestOnlyALastingSilenceIsStuck(t *testing.T) {
 		}
 	})
 }
+
+func TestRetainedMessagesThatComeAgainAreNotSaidToGiveNoRecords(t *testing.T) {
+	m, start := new(Monitor), time.Now()
+	at := func(repeats uint64) *Status {
+		return &Status{Running: true, Inputs: map[string]InputStatus{"in": {Messages: Messages{Received: repeats, Repeats: repeats}}}}
+	}
+	m.addSample(at(0), start)
+	s := at(40)
+	if m.addTrends(s, start.Add(rateSpan)); s.Rates.Messages != 4 || s.activity() != "All is well, and quiet" {
+		t.Errorf("%v messages a second give %q", s.Rates.Messages, s.activity())
+	}
+}

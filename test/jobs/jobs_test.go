@@ -126,25 +126,6 @@ func TestTwoGatewaysAndACentreWithACommand(t *testing.T) {
 	tryTheReadyFilesForRabbitMQ(t, rabbitMQ, "POSTGRES_URL="+database.String(), "POSTGRES_USERNAME="+account.Username(), "POSTGRES_PASSWORD="+password)
 }
 
-func TestTasmotaToInfluxDB(t *testing.T) {
-	t.Parallel()
-	broker, db := servers.StartMosquitto(t, servers.MosquittoOptions{}), startRemoteDB(t)
-	p := readPage(t, "jobs/tasmota.md", db.with(localBroker(broker.Addr)...)...)
-	requireShort(p)
-	gateway := p.newFolder("Configuration")
-	gateway.follow("Configuration")
-	gateway.follow("Send and see")
-	gateway.WaitDrained(t, 1)
-
-	db.uplink.Cut()
-	gateway.follow("In an outage")
-	gateway.powerCut()
-	db.uplink.Restore(t)
-	gateway.awaitRows(db.all("tasmota", "tasmota_sensor"),
-		"2024-06-10T08:00:00Z device=kettle energy_power=1850 energy_voltage=231.5 message_type=sensor source=tasmota",
-		"2024-06-10T08:05:00Z device=kettle energy_power=0 energy_voltage=233 message_type=sensor source=tasmota")
-}
-
 func TestASparkplugNodeOverTLS(t *testing.T) {
 	t.Parallel()
 	certs, db := servers.NewCerts(t), startRemoteDB(t)

@@ -23,7 +23,7 @@ const Ignore = "ignore"
 
 // Options are the keys of one route. The zero value has the defaults.
 type Options struct {
-	Topic  string   `yaml:"topic" required:"true" help:"MQTT filter of the topics to take. {name} matches one level, as + does, and stores it as the tag name. At the end, {name...} does the same for all further levels, as # does."`
+	Topic  string   `yaml:"topic" required:"true" help:"MQTT filter of the topics to take. {name} matches one level, as + does, and stores it as the tag name. {name...} does the same for several levels, and further levels may follow it."`
 	Format string   `yaml:"format" required:"true" help:"How the payloads are written."`
 	Inputs []string `yaml:"inputs" help:"Names of the inputs to which the route applies. Default: all."`
 
@@ -37,7 +37,7 @@ type Options struct {
 	Field       string            `yaml:"field" help:"Name for the field that would be called value. Other fields get it in front of their names. A {name} stands for that level of the topic."`
 	Tags        map[string]string `yaml:"tags" help:"Tags for every record. A {name} in a value stands for that level of the topic."`
 	TagKeys     []string          `yaml:"tag_keys" help:"Fields that become tags; * stands for any text."`
-	TopicTag    *bool             `yaml:"topic_tag" help:"Add the whole topic as the tag topic. By default that is done if the topic has a plain + or #, or another route could give the same series; but not for tasmota, edgebox, sparkplug, influx and kairosdb, which name their devices."`
+	TopicTag    *bool             `yaml:"topic_tag" help:"Add the whole topic as the tag topic. By default that is done if the topic has a plain + or #, or an earlier route could give the same series; but not for tasmota, edgebox, sparkplug, influx and kairosdb, which name their devices."`
 
 	TimeField  []string `yaml:"time_field" help:"Field that holds the record's time. Of several, the first that the record has."`
 	DateField  string   `yaml:"date_field" help:"Field that holds the date, if time_field has only the time of day. time_format then describes both, with a space between them."`
