@@ -4,12 +4,17 @@
 routes:
   - {topic: "zigbee2mqtt/bridge/#", format: ignore}
   - topic: "zigbee2mqtt/{device...}/availability"
-    format: value
+    format: json
+    when: {state: "*"}
     measurement: zigbee
     topic_tag: false
     field: online
-    map: {online: {online: true, offline: false, '{"state":"online"}': true, '{"state":"offline"}': false}}
-    types: {online: boolean}
+    keep: online_state
+    map: {online_state: &availability {online: true, offline: false}}
+    types: {online_state: boolean}
+    rename: {online_state: online}
+  # Version 1 sends the bare word.
+  - {topic: "zigbee2mqtt/{device...}/availability", format: value, measurement: zigbee, topic_tag: false, field: online, map: {online: *availability}, types: {online: boolean}}
   - {topic: "zigbee2mqtt/{device...}", format: ignore, when: {"{device}": ["*/set", "*/set/*", "*/get", "*/get/*"]}}
   # Bare values below a device, such as its action, repeat a part of its JSON.
   - {topic: "zigbee2mqtt/{device...}", format: ignore, when: {"{device}": "*/*"}, unless: {payload: "{*"}}

@@ -23,7 +23,7 @@ const Ignore = "ignore"
 
 // Options are the keys of one route. The zero value has the defaults.
 type Options struct {
-	Topic  string   `yaml:"topic" required:"true" help:"MQTT filter of the topics to take. {name} matches one level, as + does, and stores it as the tag name. {name...} does the same for several levels, and further levels may follow it."`
+	Topic  string   `yaml:"topic" required:"true" help:"MQTT filter of the topics to take. {name} matches one level, as + does, and stores it as the tag name. {name...} does the same for all further levels, as # does, or for up to six if other levels follow it."`
 	Format string   `yaml:"format" required:"true" help:"How the payloads are written."`
 	Inputs []string `yaml:"inputs" help:"Names of the inputs to which the route applies. Default: all."`
 

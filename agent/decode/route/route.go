@@ -156,8 +156,13 @@ func Filters(routes []Options, input string) []string {
 	var filters []string
 	for i := range routes {
 		filter, err := topic.Parse(routes[i].Topic)
-		if err == nil && routes[i].appliesTo(input) && !slices.Contains(filters, filter.Plain()) {
-			filters = append(filters, filter.Plain())
+		if err != nil || !routes[i].appliesTo(input) {
+			continue
+		}
+		for _, plain := range filter.Subscriptions() {
+			if !slices.Contains(filters, plain) {
+				filters = append(filters, plain)
+			}
 		}
 	}
 	return filters

@@ -13,6 +13,10 @@ import (
 // maxLength is the longest string that an MQTT packet can carry.
 const maxLength = 65535
 
+// maxInnerLevels is the most that a {name...} takes if further levels follow it. Each depth has a subscription of
+// its own, since a # would bring all other traffic too, and some brokers refuse it as the first level.
+const maxInnerLevels = 6
+
 // A Filter is an MQTT topic filter in which a level may also be {name}: a + with a name.
 // One may be {name...}: a # with a name, which further levels may follow.
 type Filter struct {
@@ -100,8 +104,20 @@ func (f *Filter) cutTail(topic string) (head, tail string) {
 // Exact reports whether the filter takes every topic that Plain does.
 func (f *Filter) Exact() bool { return f.tail == nil }
 
-// Plain returns the filter as a broker takes it, with a wildcard for each named level. It ends at a {name...}.
+// Plain returns the filter with a wildcard for each named level. It ends at a {name...}.
 func (f *Filter) Plain() string { return f.plain }
+
+// Subscriptions returns plain filters that together take the same topics as this one.
+func (f *Filter) Subscriptions() []string {
+	if f.tail == nil {
+		return []string{f.plain}
+	}
+	filters := make([]string, maxInnerLevels)
+	for i := range filters {
+		filters[i] = strings.TrimSuffix(f.plain, "#") + strings.Repeat("+/", i) + "+" + f.tail.plain
+	}
+	return filters
+}
 
 // HasUnnamedWildcard reports whether two topics can match that agree in every named level.
 func (f *Filter) HasUnnamedWildcard() bool { return f.unnamed }
@@ -127,9 +143,12 @@ func (f *Filter) Match(topic string) bool {
 	if !Match(f.plain, topic) {
 		return false
 	}
-	// Here the # has to take a level, which the plain filter does not ask for.
 	head, tail := f.cutTail(topic)
-	return Match(f.tail.plain, tail) && head != "" && strings.Count(head, "/")+1 >= len(f.names)
+	if head == "" || !Match(f.tail.plain, tail) {
+		return false
+	}
+	inner := strings.Count(head, "/") + 2 - len(f.names)
+	return inner >= 1 && inner <= maxInnerLevels
 }
 
 // Named yields the name and the text of each named level of a topic that matches.

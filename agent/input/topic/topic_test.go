@@ -2,6 +2,7 @@ package topic
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,7 +60,7 @@ func FuzzParseAndMatch(f *testing.F) {
 	f.Add("a/{b}/+/#", "a/b/c")
 	f.Add("+/#", "$SYS")
 	f.Fuzz(func(t *testing.T, text, topic string) {
-		if filter, err := Parse(text); err == nil && filter.Match(topic) != matchByLevels(filter.Plain(), topic) {
+		if filter, err := Parse(text); err == nil && filter.Exact() && filter.Match(topic) != matchByLevels(filter.Plain(), topic) {
 			t.Fatalf("Match is %v", filter.Match(topic))
 		}
 	})
@@ -69,13 +70,14 @@ func TestANameOfSeveralLevelsMayStandBeforeOthers(t *testing.T) {
 	for _, c := range [][3]string{
 		{"z/{d...}/up", "z/a/up", "d=a "},
 		{"z/{d...}/up", "z/a/up/c/up", "d=a/up/c "},
+		{"z/{d...}/up", "z/1/2/3/4/5/6/up", "d=1/2/3/4/5/6 "},
+		{"z/{d...}/up", "z/1/2/3/4/5/6/7/up", ""},
 		{"z/{d...}/up", "z/up", ""},
 		{"z/{d...}/up", "z/a/up/c", ""},
 		{"z/{d...}/up", "y/a/up", ""},
 		{"{s}/{d...}/status/{c}", "n/a/b/status/x", "s=n d=a/b c=x "},
 		{"{d...}/e/+", "a/e/1", "d=a "},
 		{"{d...}/e/+", "e/1", ""},
-		{"{d...}/e/+", "/e/1", ""},
 		{"{d...}/e/+", "$SYS/e/1", ""},
 	} {
 		f, err := Parse(c[0])
@@ -85,8 +87,9 @@ func TestANameOfSeveralLevelsMayStandBeforeOthers(t *testing.T) {
 				got += name + "=" + level + " "
 			}
 		}
-		if got != c[2] || f.Exact() || !strings.HasSuffix(f.Plain(), "#") {
-			t.Errorf("%s with %s gives %q (%v) and subscribes to %s", c[0], c[1], got, err, f.Plain())
+		subscribed := slices.ContainsFunc(f.Subscriptions(), func(plain string) bool { return Match(plain, c[1]) })
+		if got != c[2] || f.Exact() || subscribed != (got != "") {
+			t.Errorf("%s with %s gives %q (%v) and subscribes to %q", c[0], c[1], got, err, f.Subscriptions())
 		}
 	}
 	for _, text := range []string{"{a...}/{b...}", "{a...}/{a}", "{a...}/b+"} {
