@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/internal/loop"
 )
 
 const (
@@ -153,10 +154,7 @@ func (p *pahoConn) Write(packet []byte) (int, error) {
 		_ = p.c.write(packet)
 	default:
 		if p.c.out = append(p.c.out, packet...); p.unwritten.Add(-1) == 0 {
-			select {
-			case p.written <- struct{}{}:
-			default:
-			}
+			loop.Wake(p.written)
 		}
 	}
 	return len(packet), nil

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -25,30 +26,25 @@ func (k completionCommand) Run(c *console, call *kong.Context) error {
 // visibleCommands lists a command and all below it.
 func visibleCommands(node *kong.Node) []*kong.Node {
 	all := []*kong.Node{node}
-	for _, child := range node.Children {
-		if !child.Hidden {
-			all = append(all, visibleCommands(child)...)
-		}
+	for _, child := range visibleChildren(node) {
+		all = append(all, visibleCommands(child)...)
 	}
 	return all
 }
 
-func visibleFlags(node *kong.Node) (flags []*kong.Flag) {
-	for _, group := range node.AllFlags(true) {
-		flags = append(flags, group...)
-	}
-	return flags
+func visibleChildren(node *kong.Node) []*kong.Node {
+	return slices.DeleteFunc(slices.Clone(node.Children), func(child *kong.Node) bool { return child.Hidden })
 }
+
+func visibleFlags(node *kong.Node) []*kong.Flag { return slices.Concat(node.AllFlags(true)...) }
 
 // wordCases writes the arms of a shell's case statement that give each command's words and flags.
 func wordCases(commands []*kong.Node) string {
 	var arms strings.Builder
 	for _, command := range commands {
 		var next, flags []string
-		for _, child := range command.Children {
-			if !child.Hidden {
-				next = append(next, child.Name)
-			}
+		for _, child := range visibleChildren(command) {
+			next = append(next, child.Name)
 		}
 		for _, argument := range command.Positional {
 			if argument.Enum != "" {
@@ -109,10 +105,8 @@ func fishCompletion(commands []*kong.Node) string {
 			children = append(children, child.Name)
 		}
 		choosing := strings.Join(append(conditions, "not __fish_seen_subcommand_from "+strings.Join(children, " ")), "; and ")
-		for _, child := range command.Children {
-			if !child.Hidden {
-				fmt.Fprintf(&script, "complete -c edgespool -f -n '%s' -a %s -d '%s'\n", choosing, child.Name, quote(child.Help))
-			}
+		for _, child := range visibleChildren(command) {
+			fmt.Fprintf(&script, "complete -c edgespool -f -n '%s' -a %s -d '%s'\n", choosing, child.Name, quote(child.Help))
 		}
 		if command.Leaf() {
 			for _, flag := range visibleFlags(command) {

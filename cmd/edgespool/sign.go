@@ -14,11 +14,11 @@ import (
 	"time"
 
 	"aead.dev/minisign"
-	"golang.org/x/term"
 
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/remote/signed"
+	"github.com/edgespool/edgespool/cmd/edgespool/setup"
 	"github.com/edgespool/edgespool/spool"
 )
 
@@ -70,9 +70,8 @@ func askPassword(c *console, prompt string) (string, error) {
 		return password, nil
 	}
 	fmt.Fprint(c.log, prompt)
-	password, err := term.ReadPassword(int(c.in.(*os.File).Fd()))
-	fmt.Fprintln(c.log)
-	return string(password), err
+	defer fmt.Fprintln(c.log)
+	return setup.ReadSecret(int(c.in.(*os.File).Fd()))
 }
 
 type keyCommand struct {

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"reflect"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/internal/wire"
@@ -56,8 +57,8 @@ type Env struct {
 	State Store
 	// StateDamaged is when damage was last found that may have left older values in State, if ever.
 	StateDamaged time.Time
-	// Shared is for what the decoders of one router have in common, under their format's name.
-	Shared map[string]any
+	// Shared has what the decoders of one router have in common. They reach it through Share.
+	Shared map[reflect.Type]any
 	// MayWait says that no intake depends on the decoder, which may then wait for a server.
 	MayWait bool
 	// Warnings keeps what Warn is told. It may be nil.
@@ -67,6 +68,15 @@ type Env struct {
 // Warn raises a standing warning: something that needs a person although data flows. The text gives the cause
 // and the remedy, and no secret. An empty text withdraws the key. Any goroutine may call it under any lock.
 func (e Env) Warn(key, text string) { e.Warnings.Warn(key, text) }
+
+// Share returns the one T of the router's decoders, which open makes for the first that asks.
+func Share[T any](env Env, open func(Env) T) T {
+	key := reflect.TypeFor[T]()
+	if env.Shared[key] == nil {
+		env.Shared[key] = open(env)
+	}
+	return env.Shared[key].(T)
+}
 
 // A Store keeps decoder state, which commits with the records. All routes share it. A decoder may use it only
 // while it is being called.

@@ -156,7 +156,7 @@ func (b *Builder) respellValue(v *speltValue) {
 			text, changed = b.respellText(v.spelling, v.name, b.converter.Text(&convert.Input{Value: c.value, Kind: record.Kind(kind), Text: b.textOf(c)}))
 			break
 		}
-		f := asFloat(c.value)
+		f := number.AsFloat(c.value)
 		if text, changed = v.missing.number(f); !changed {
 			text, changed = v.mapped.number(f)
 		}
@@ -183,17 +183,6 @@ func (b *Builder) respellShort(v *speltValue, c *cell) (done bool) {
 		b.layout[v.entry], *c = byte(record.Float), cell{value: value}
 	}
 	return done
-}
-
-func asFloat(v record.Value) float64 {
-	switch v.Kind() {
-	case record.Int:
-		return float64(v.Int())
-	case record.Uint:
-		return float64(v.Uint())
-	default:
-		return v.Float()
-	}
 }
 
 func (s *spelling) lookUp(text []byte) (to []byte, found bool) {

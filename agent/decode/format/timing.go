@@ -63,7 +63,7 @@ func (b *Builder) timeText(p *plan) []byte {
 func (b *Builder) duration(s *slot, unit time.Duration, key string) (int64, error) {
 	var count float64
 	if s.from != record.String && s.from != record.Bool {
-		count = asFloat(b.cells[s.cell].value)
+		count = number.AsFloat(b.cells[s.cell].value)
 	} else {
 		digits, _ := number.Unpadded(b.asText(s))
 		var ok bool

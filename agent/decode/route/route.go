@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -37,13 +38,9 @@ type Env struct {
 	Earlier compute.Store
 	// MayWait says that no intake depends on the router, whose decoders may then wait for a server.
 	MayWait bool
-	// Warnings keeps what Warn is told. It may be nil.
+	// Warnings takes those of the decoders. It may be nil.
 	Warnings *warning.Set
 }
-
-// Warn raises a standing warning: something that needs a person although data flows. The text gives the cause
-// and the remedy, and no secret. An empty text withdraws the key. Any goroutine may call it under any lock.
-func (e Env) Warn(key, text string) { e.Warnings.Warn(key, text) }
 
 // A Router decodes messages. Any goroutine may call it.
 type Router struct {
@@ -95,7 +92,7 @@ func New(routes []Options, env Env) (*Router, error) {
 		env.State = &lockedStore{store: MemoryStore{}}
 	}
 	r := &Router{env: env, clashes: format.LoadClashes(env.State)}
-	shared, states := map[string]any{}, map[string]*state{}
+	shared, states := map[reflect.Type]any{}, map[string]*state{}
 	for _, options := range routes {
 		opened, err := r.open(options, shared, states)
 		if err != nil {
@@ -109,7 +106,7 @@ func New(routes []Options, env Env) (*Router, error) {
 }
 
 // open opens a route. states has the state of each stateful format, which all of its routes share.
-func (r *Router) open(options Options, shared map[string]any, states map[string]*state) (*route, error) {
+func (r *Router) open(options Options, shared map[reflect.Type]any, states map[string]*state) (*route, error) {
 	c, err := options.compile()
 	if err != nil {
 		return nil, err

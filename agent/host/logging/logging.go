@@ -11,7 +11,8 @@ import (
 	"io"
 	"log/slog"
 	"slices"
-	"unicode/utf8"
+
+	"github.com/edgespool/edgespool/agent/internal/wire"
 )
 
 // maxValue is the most bytes of one value that a line shows.
@@ -103,9 +104,5 @@ func cut(text string) string {
 	if len(text) <= maxValue {
 		return text
 	}
-	end := maxValue
-	for end > maxValue-utf8.UTFMax && !utf8.RuneStart(text[end]) {
-		end--
-	}
-	return fmt.Sprintf("%s... (%d bytes in all)", text[:end], len(text))
+	return fmt.Sprintf("%s... (%d bytes in all)", wire.Whole(text[:maxValue]), len(text))
 }

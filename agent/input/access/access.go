@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,12 +22,9 @@ type Options struct {
 
 // Validate checks the users.
 func (o Options) Validate() error {
-	var faults []error
+	var faults option.Faults
 	for name, password := range o.Users {
-		if name == "" {
-			faults = append(faults, option.Faultf("users", "a user needs a name"))
-			continue
-		}
+		faults.Refuse(name == "", "users", "a user needs a name")
 		faults = append(faults, ValidatePassword("users."+name, password))
 	}
 	return errors.Join(faults...)
@@ -76,10 +74,5 @@ func IsLoopback(host string) bool {
 func IsHash(password option.Secret) bool { return hasPrefix(password, "$2a$", "$2b$", "$2y$") }
 
 func hasPrefix(password option.Secret, prefixes ...string) bool {
-	for _, prefix := range prefixes {
-		if strings.HasPrefix(string(password), prefix) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(string(password), prefix) })
 }

@@ -33,11 +33,9 @@ func NewOptions() input.Options { return &Options{} }
 
 // Validate implements input.Options.
 func (o *Options) Validate() error {
-	err := o.Broker.Validate()
-	if slices.ContainsFunc(o.Queues, func(name string) bool { return name == "" || len(name) > 255 }) {
-		err = errors.Join(err, option.Faultf("queues", "a queue's name has 1 to 255 bytes"))
-	}
-	return err
+	faults := option.Faults{o.Broker.Validate()}
+	faults.Refuse(slices.ContainsFunc(o.Queues, func(name string) bool { return name == "" || len(name) > 255 }), "queues", "a queue's name has 1 to 255 bytes")
+	return errors.Join(faults...)
 }
 
 // Traits implements input.Options.
@@ -105,15 +103,7 @@ type subscriber struct {
 }
 
 func (s *subscriber) Run(ctx context.Context) {
-	if ctx.Err() != nil {
-		return
-	}
-	s.env.Intake.Report(errors.New("not connected yet"))
-	fleet.Reconnect(ctx, func() error { return s.session(ctx) }, func(err error, news bool) {
-		if s.env.Intake.Report(err); news {
-			s.env.Log.Warn("the broker cannot be used; trying again", "error", err)
-		}
-	})
+	s.env.KeepConnected(ctx, "the broker", s.session)
 }
 
 func (s *subscriber) session(ctx context.Context) error {

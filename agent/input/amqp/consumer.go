@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -77,12 +76,7 @@ func (c *consumer) take(ctx context.Context, intake input.Intake, stream input.S
 			} else if len(d.Body) <= input.MaxForwarded {
 				m.Decoded, decoded.Fault = &decoded, c.decode(&d, &decoded.Records)
 			}
-			fault, err := stream.Submit(&m)
-			for errors.Is(err, input.ErrBusy) {
-				if err = intake.Ready(ctx); err == nil {
-					fault, err = stream.Submit(&m)
-				}
-			}
+			fault, err := input.SubmitWhenReady(ctx, intake, stream, &m)
 			decoded.Records.Reset()
 			if c.ahead.end(d.Body); err != nil {
 				return err

@@ -73,8 +73,7 @@ func newBroker(o *Options, env input.Env) (*broker, error) {
 
 // Run implements input.Input.
 func (b *broker) Run(ctx context.Context) {
-	b.env.Log.Info("listening", "address", b.plain.Addr().String())
-	b.env.Intake.Report(nil)
+	b.env.Listening(b.plain.Addr())
 	var tasks sync.WaitGroup
 	tasks.Go(func() { b.env.Outbox.Serve(ctx, b.publishOwn) })
 	if b.host != nil {

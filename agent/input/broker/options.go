@@ -30,16 +30,12 @@ func (o *Options) Validate() error {
 	_, err := o.TLS.Server()
 	// A list of certificates says who may come in, as a list of users does.
 	who := access.Options{AllowAnonymous: o.Access.Explicit() || len(o.ByCertificate) > 0}
-	faults := []error{err, o.Host.Validate(), o.Access.Validate(), o.validateTopics(), who.ValidateListen("listen", o.Listen)}
-	if len(o.ByCertificate) > 0 && o.TLS.CA == "" {
-		faults = append(faults, option.Faultf("by_certificate", "needs tls.ca, the authority that signs the clients' certificates"))
-	}
+	faults := option.Faults{err, o.Host.Validate(), o.Access.Validate(), o.validateTopics(), who.ValidateListen("listen", o.Listen)}
+	faults.Refuse(len(o.ByCertificate) > 0 && o.TLS.CA == "", "by_certificate", "needs tls.ca, the authority that signs the clients' certificates")
 	if o.WebSocketListen != "" {
 		faults = append(faults, who.ValidateListen("websocket_listen", o.WebSocketListen))
 	}
-	if o.MaxClients < 1 {
-		faults = append(faults, option.Faultf("max_clients", "must be at least 1"))
-	}
+	faults.Refuse(o.MaxClients < 1, "max_clients", "must be at least 1")
 	return errors.Join(faults...)
 }
 

@@ -9,6 +9,7 @@ import (
 	mochi "github.com/mochi-mqtt/server/v2"
 
 	"github.com/edgespool/edgespool/agent/config/option"
+	"github.com/edgespool/edgespool/agent/input/mqtt/filter"
 	"github.com/edgespool/edgespool/agent/input/topic"
 	"github.com/edgespool/edgespool/agent/internal/pattern"
 )
@@ -84,62 +85,40 @@ func (b *broker) mayReceive(s *session, name string) bool {
 }
 
 // maySubscribe allows a filter that takes any of the user's topics. mayReceive keeps the others from it.
-func (b *broker) maySubscribe(s *session, filter string) bool {
-	if mochi.IsSharedFilter(filter) {
-		filter = strings.SplitN(filter, "/", 3)[2] // A valid one has $share, a group and a filter.
+func (b *broker) maySubscribe(s *session, f string) bool {
+	if mochi.IsSharedFilter(f) {
+		f = strings.SplitN(f, "/", 3)[2] // A valid one has $share, a group and a filter.
 	}
 	p := b.policy.Load()
-	return !p.limited || slices.ContainsFunc(s.rights(p).Subscribe, func(allowed string) bool { return overlap(allowed, filter) })
+	return !p.limited || slices.ContainsFunc(s.rights(p).Subscribe, func(allowed string) bool { return filter.Overlap(allowed, f) })
 }
 
 func matchesAny(filters []string, name string) bool {
 	return slices.ContainsFunc(filters, func(filter string) bool { return topic.Match(filter, name) })
 }
 
-// overlap reports whether two filters agree at every level.
-func overlap(a, b string) bool {
-	for {
-		levelA, restA, moreA := strings.Cut(a, "/")
-		levelB, restB, moreB := strings.Cut(b, "/")
-		switch {
-		case levelA == "#" || levelB == "#":
-			return true
-		case levelA != levelB && levelA != "+" && levelB != "+":
-			return false
-		case !moreA || !moreB:
-			return moreA == moreB || restA == "#" || restB == "#"
-		}
-		a, b = restA, restB
-	}
-}
-
 func (o *Options) validateTopics() error {
-	var faults []error
-	fault := func(wrong bool, key, format string, args ...any) {
-		if wrong {
-			faults = append(faults, option.Faultf(key, format, args...))
-		}
-	}
+	var faults option.Faults
 	p, users := newPolicy(o), slices.Sorted(maps.Keys(o.Access.Users))
 	for _, who := range slices.Sorted(maps.Keys(o.Topics)) {
 		for key, filters := range map[string][]string{"publish": o.Topics[who].Publish, "subscribe": o.Topics[who].Subscribe} {
 			for _, filter := range filters {
 				plain := strings.ReplaceAll(filter, ownName, "name")
 				_, err := topic.Parse(plain)
-				fault(err != nil, "topics."+who+"."+key, "%q: %v", filter, err)
-				fault(err == nil && strings.ContainsAny(plain, "{}") || strings.Contains(plain, "%u") || strings.Contains(plain, "%c"),
+				faults.Refusef(err != nil, "topics."+who+"."+key, "%q: %v", filter, err)
+				faults.Refusef(err == nil && strings.ContainsAny(plain, "{}") || strings.Contains(plain, "%u") || strings.Contains(plain, "%c"),
 					"topics."+who+"."+key, "%q: the only placeholder is %s; + stands for any level", filter, ownName)
 			}
 		}
 		known := len(o.ByCertificate) > 0 || who == "*" || slices.ContainsFunc(users, func(user string) bool { return pattern.Match(who, user) })
-		fault(!known, "topics."+who, "there is no such user; list it under users or by_certificate")
+		faults.Refusef(!known, "topics."+who, "there is no such user; list it under users or by_certificate")
 	}
 	for _, user := range users {
-		fault(!p.lists(user), "topics", `the user %q has no entry; give it one, or add "*" for all other users`, user)
+		faults.Refusef(!p.lists(user), "topics", `the user %q has no entry; give it one, or add "*" for all other users`, user)
 		listed, _ := p.topics.Find(user)
-		fault(!fitsALevel(user) && strings.Contains(strings.Join(slices.Concat(listed.Publish, listed.Subscribe), "/"), ownName),
+		faults.Refusef(!fitsALevel(user) && strings.Contains(strings.Join(slices.Concat(listed.Publish, listed.Subscribe), "/"), ownName),
 			"users."+user, "a name with +, # or /, or one that starts with $, cannot stand for %s; give this user topics without it", ownName)
 	}
-	fault(o.Access.AllowAnonymous && !p.lists(""), "topics", `clients without a name need the entry "*"`)
+	faults.Refusef(o.Access.AllowAnonymous && !p.lists(""), "topics", `clients without a name need the entry "*"`)
 	return errors.Join(faults...)
 }

@@ -8,11 +8,9 @@ import (
 	"testing"
 
 	paho "github.com/eclipse/paho.mqtt.golang"
-	"pgregory.net/rapid"
 
 	"github.com/edgespool/edgespool/agent/config/option"
 	it "github.com/edgespool/edgespool/agent/input/inputtest"
-	"github.com/edgespool/edgespool/agent/input/topic"
 	"github.com/edgespool/edgespool/test/servers"
 )
 
@@ -143,20 +141,6 @@ func TestNoNameWidensItsTopics(t *testing.T) {
 			t.Errorf("%q has %+v", user, r.Topics)
 		}
 	}
-}
-
-func TestFiltersOverlapIfSomeTopicFitsBoth(t *testing.T) {
-	topics := []string{"a", "b"}
-	for i := 0; strings.Count(topics[i], "/") < 3; i++ {
-		topics = append(topics, topics[i]+"/a", topics[i]+"/b")
-	}
-	filter := rapid.StringMatching(`([ab+]/){0,2}[ab+#]`)
-	rapid.Check(t, func(t *rapid.T) {
-		a, b := filter.Draw(t, "a"), filter.Draw(t, "b")
-		if want := slices.ContainsFunc(topics, func(name string) bool { return topic.Match(a, name) && topic.Match(b, name) }); overlap(a, b) != want {
-			t.Fatalf("want %v", want)
-		}
-	})
 }
 
 func TestACertificatesNameIsTheUser(t *testing.T) {

@@ -175,7 +175,7 @@ func (ss *sessions) serve(ctx context.Context, link *pipe, conn *dtls.Conn) {
 		p.authenticated = new(ss.Authenticated(string(state.IdentityHint)))
 	}
 	defer p.endTransfer()
-	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
+	defer context.AfterFunc(ctx, p.interrupt)()
 	buffer := make([]byte, maxRequest)
 	for {
 		timeout := ss.Idle

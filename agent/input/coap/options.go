@@ -24,21 +24,15 @@ func NewOptions() input.Options { return &Options{Options: listener.Defaults("12
 
 // Validate implements input.Options.
 func (o *Options) Validate() error {
-	faults := []error{o.Options.Validate()}
+	faults := option.Faults{o.Options.Validate()}
 	if !o.PSK {
 		return faults[0]
 	}
-	if o.TLS != (option.TLS{}) {
-		faults = append(faults, option.Faultf("psk", "use either psk or tls; a second input can offer the other"))
-	}
-	if len(o.Accounts().Users) == 0 || o.Access.AllowAnonymous {
-		faults = append(faults, option.Faultf("psk", "needs devices or users, whose passwords are the keys, and admits nobody anonymous"))
-	}
+	faults.Refuse(o.TLS != option.TLS{}, "psk", "use either psk or tls; a second input can offer the other")
+	faults.Refuse(len(o.Accounts().Users) == 0 || o.Access.AllowAnonymous, "psk", "needs devices or users, whose passwords are the keys, and admits nobody anonymous")
 	for section, accounts := range map[string]map[string]option.Secret{"users.": o.Access.Users, "devices.": o.Devices} {
 		for name, key := range accounts {
-			if len(key) < minKey || access.IsHash(key) {
-				faults = append(faults, option.Faultf(section+name, "with psk, give the key itself and not a hash, of at least %d bytes", minKey))
-			}
+			faults.Refusef(len(key) < minKey || access.IsHash(key), section+name, "with psk, give the key itself and not a hash, of at least %d bytes", minKey)
 		}
 	}
 	return errors.Join(faults...)

@@ -46,10 +46,10 @@ type server struct {
 
 // Run implements input.Input.
 func (s *server) Run(ctx context.Context) {
-	s.Announce(s.socket.LocalAddr().String())
+	s.Listening(s.socket.LocalAddr())
 	defer s.socket.Close()
 	buffer := make([]byte, maxDatagram)
-	context.AfterFunc(ctx, func() { _ = s.socket.SetReadDeadline(time.Now()) })
+	context.AfterFunc(ctx, listener.Interrupter(s.socket))
 	for ctx.Err() == nil {
 		n, from, err := s.socket.ReadFromUDPAddrPort(buffer)
 		switch {

@@ -204,12 +204,7 @@ func (c *conn) store(kind link.Kind, frame []byte) error {
 	c.mark(batch)
 
 	m := input.Message{Topic: c.login.gateway, Payload: frame, Decoded: decoded, WantsAck: true, ID: uint16(kind)}
-	fault, err := c.stream.Submit(&m)
-	for errors.Is(err, input.ErrBusy) {
-		if err = c.env.Intake.Ready(c.open); err == nil {
-			fault, err = c.stream.Submit(&m)
-		}
-	}
+	fault, err := input.SubmitWhenReady(c.open, c.env.Intake, c.stream, &m)
 	if fault != nil {
 		// Without its stream the dead letter here cannot be read, so the gateway has to keep the records.
 		return link.Brokenf("%v", fault)

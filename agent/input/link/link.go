@@ -94,8 +94,7 @@ var (
 
 // Run implements input.Input.
 func (s *server) Run(ctx context.Context) {
-	s.env.Log.Info("listening", "address", s.sockets.Addr().String())
-	s.env.Intake.Report(nil)
+	s.env.Listening(s.sockets.Addr())
 	web := &http.Server{ReadTimeout: loginTime, WriteTimeout: 2 * loginTime, MaxHeaderBytes: 8 << 10}
 	web.SetKeepAlivesEnabled(false) // A stranger shall not hold one of max_clients.
 	accept.HTTP(ctx, s.env, s.sockets, web, func(w http.ResponseWriter, r *http.Request) { s.handle(ctx, w, r) })

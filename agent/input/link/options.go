@@ -2,7 +2,6 @@ package link
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"slices"
 
@@ -40,7 +39,7 @@ func (o *Options) Validate() error {
 		faults = append(faults, access.ValidatePassword("gateways."+name, token))
 	}
 	for _, name := range o.ByCertificate {
-		faults.Refuse(!fleet.IsName(name), "by_certificate", fmt.Sprintf("a name %s, unlike %q", fleet.NameRule, name))
+		faults.Refusef(!fleet.IsName(name), "by_certificate", "a name %s, unlike %q", fleet.NameRule, name)
 	}
 	faults.Refuse(len(o.ByCertificate) > 0 && o.TLS.CA == "", "by_certificate", "needs tls.ca, the authority that signs the gateways' certificates")
 	faults.Refuse(o.MaxClients < 1, "max_clients", "must be at least 1")

@@ -53,12 +53,6 @@ func (l *Listener) renew(o *Options, filters []string) error {
 // RouteFilters returns the filters of the routes that apply to the input now.
 func (l *Listener) RouteFilters() []string { return *l.filters.Load() }
 
-// Announce tells the log and status that the input is up.
-func (l *Listener) Announce(address string) {
-	l.Log.Info("listening", "address", address)
-	l.Intake.Report(nil)
-}
-
 // Refused counts and logs a refusal.
 func (l *Listener) Refused(from netip.AddrPort, r *Refusal) {
 	if r.Event != "" {

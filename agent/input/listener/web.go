@@ -31,11 +31,10 @@ type WebOptions struct {
 
 // Validate implements input.Options.
 func (o *WebOptions) Validate() error {
-	faults := []error{o.Options.Validate()}
+	faults := option.Faults{o.Options.Validate()}
 	for _, origin := range o.Origins {
-		if page, err := url.Parse(origin); err != nil || !strings.Contains(origin, "://") || len(page.Path) > 1 {
-			faults = append(faults, option.Faultf("origins", "want SCHEME://HOST or SCHEME://HOST:PORT, got %q", origin))
-		}
+		page, err := url.Parse(origin)
+		faults.Refusef(err != nil || !strings.Contains(origin, "://") || len(page.Path) > 1, "origins", "want SCHEME://HOST or SCHEME://HOST:PORT, got %q", origin)
 	}
 	return errors.Join(faults...)
 }
@@ -65,7 +64,7 @@ func (w *Web) Serve(ctx context.Context, idle time.Duration, handle func(context
 		// It runs from the header, so it covers the login, the body, the sync and the answer.
 		WriteTimeout: 4 * w.Timeout,
 	}
-	w.Announce(w.sockets.Addr().String())
+	w.Listening(w.sockets.Addr())
 	accept.HTTP(ctx, w.Env, w.sockets, server, func(out http.ResponseWriter, r *http.Request) {
 		if ctx.Err() != nil {
 			w.Refuse(out, r, ErrBusy)

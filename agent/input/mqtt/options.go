@@ -27,13 +27,10 @@ func NewOptions() input.Options { return &Options{Client: mqttclient.DefaultOpti
 // Validate implements input.Options.
 func (o *Options) Validate() error {
 	_, err := o.Client.Dialer("")
-	if strings.ContainsAny(o.ShareGroup, "/+#\x00") {
-		err = errors.Join(err, option.Faultf("share_group", "is one plain name, without /, + or #"))
-	}
-	if o.ShareGroup != "" && o.Host.ID != "" {
-		err = errors.Join(err, option.Faultf("sparkplug_host", "needs all of its nodes' messages, so it cannot be in a share_group"))
-	}
-	return errors.Join(err, o.Host.Validate())
+	faults := option.Faults{err, o.Host.Validate()}
+	faults.Refuse(strings.ContainsAny(o.ShareGroup, "/+#\x00"), "share_group", "is one plain name, without /, + or #")
+	faults.Refuse(o.ShareGroup != "" && o.Host.ID != "", "sparkplug_host", "needs all of its nodes' messages, so it cannot be in a share_group")
+	return errors.Join(faults...)
 }
 
 // Traits implements input.Options.

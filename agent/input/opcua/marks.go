@@ -201,13 +201,7 @@ func (ms *marks) write(changed []*mark) []byte {
 }
 
 func appendPosition(page []byte, p position, base ticks, more bool) []byte {
-	flags := uint64(p.count) << countShift
-	if p.flawed {
-		flags |= flagFlawed
-	}
-	if more {
-		flags |= flagMore
-	}
+	flags := uint64(p.count)<<countShift | uint64(wire.FlagIf(p.flawed, flagFlawed)|wire.FlagIf(more, flagMore))
 	return binary.BigEndian.AppendUint32(binary.AppendVarint(binary.AppendUvarint(page, flags), int64(p.time-base)), p.digest)
 }
 

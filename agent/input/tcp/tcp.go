@@ -42,6 +42,6 @@ type server struct {
 
 // Run implements input.Input.
 func (s *server) Run(ctx context.Context) {
-	s.Announce(s.sockets.Addr().String())
+	s.Listening(s.sockets.Addr())
 	accept.Each(ctx, s.sockets, func(conn net.Conn) { s.serve(ctx, conn) })
 }

@@ -189,6 +189,26 @@ func AppendDecimal(dst []byte, mantissa int64, scale int) []byte {
 	return append(dst, digits...)
 }
 
+// Finite reports whether f is neither NaN nor infinite.
+func Finite(f float64) bool { return math.Abs(f) <= math.MaxFloat64 }
+
+// AsFloat returns a number of any kind as a float, and a boolean as 0 or 1.
+func AsFloat(v record.Value) float64 {
+	switch v.Kind() {
+	case record.Float:
+		return v.Float()
+	case record.Int:
+		return float64(v.Int())
+	}
+	return float64(v.Uint())
+}
+
+// Shortest returns a finite number of the configuration as the decimal that the user wrote.
+func Shortest(f float64) record.Value {
+	v, _ := record.ParseFloat(strconv.AppendFloat(nil, f, 'f', -1, 64))
+	return v
+}
+
 // Rounds reports whether number is written as an integer and differs from f, its nearest float.
 func Rounds(number []byte, f float64) bool {
 	if math.Abs(f) < 1<<53 || bytes.ContainsAny(number, ".eE") {

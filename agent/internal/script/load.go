@@ -12,10 +12,7 @@ var fileName = regexp.MustCompile(`(?i)^\S+\.js$`)
 
 // Load checks the keys script, script_file and timeout, and compiles the script. Its errors are option.Faults.
 func Load(source string, file option.Path, timeout time.Duration) (program *Program, err error) {
-	var timeoutFault error
-	if timeout < 10*time.Millisecond || timeout > MaxTimeout {
-		timeoutFault = option.Faultf("timeout", "must be between 10ms and %v, since other messages wait meanwhile", MaxTimeout)
-	}
+	var faults option.Faults
 	key := "script"
 	switch {
 	case (source == "") == (file == ""):
@@ -31,8 +28,7 @@ func Load(source string, file option.Path, timeout time.Duration) (program *Prog
 	if err == nil {
 		program, err = Compile(source)
 	}
-	if err != nil {
-		err = &option.Fault{Key: key, Err: err}
-	}
-	return program, errors.Join(err, timeoutFault)
+	faults.Add(key, err)
+	faults.Refusef(timeout < 10*time.Millisecond || timeout > MaxTimeout, "timeout", "must be from 10ms to %v, since other messages wait meanwhile", MaxTimeout)
+	return program, errors.Join(faults...)
 }

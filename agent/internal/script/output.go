@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/dop251/goja"
+	"github.com/edgespool/edgespool/agent/internal/wire"
 )
 
 // The limits on what main returns.
@@ -29,7 +30,7 @@ func (m *machine) write(v goja.Value, depth int) {
 		m.writeObject(v, depth)
 	case goja.String:
 		m.checkOutput(v.Length())
-		m.writeString(v.String())
+		m.output = wire.AppendQuoted(m.output, v.String(), MaxOutput)
 	case nil, *goja.Symbol:
 		m.output = append(m.output, "null"...)
 	default:
@@ -62,22 +63,6 @@ func (m *machine) writeScalar(v goja.Value) {
 	}
 }
 
-func (m *machine) writeString(text string) {
-	const hex = "0123456789abcdef"
-	m.output = append(m.output, '"')
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c == '"' || c == '\\':
-			m.output = append(m.output, '\\', c)
-		case c < ' ':
-			m.output = append(m.output, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
-		default:
-			m.output = append(m.output, c)
-		}
-	}
-	m.output = append(m.output, '"')
-}
-
 func (m *machine) writeObject(o *goja.Object, depth int) {
 	if depth == MaxOutputDepth {
 		panic(failure{errDeep})
@@ -108,8 +93,7 @@ func (m *machine) writeObject(o *goja.Object, depth int) {
 			if i > 0 {
 				m.output = append(m.output, ',')
 			}
-			m.writeString(key)
-			m.output = append(m.output, ':')
+			m.output = append(wire.AppendQuoted(m.output, key, MaxOutput), ':')
 			m.write(o.Get(key), depth+1)
 		}
 		m.output = append(m.output, '}')

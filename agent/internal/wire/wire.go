@@ -8,6 +8,25 @@ func AppendText[T ~string | ~[]byte](dst []byte, text T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
 }
 
+// AppendQuoted appends UTF-8 text as a JSON string. It stops escaping once dst is longer than limit, so the caller
+// has to refuse a result of that length.
+func AppendQuoted[T string | []byte](dst []byte, text T, limit int) []byte {
+	const digits = "0123456789abcdef"
+	dst = append(dst, '"')
+	start := 0
+	for i := range len(text) {
+		if c := text[i]; (c < ' ' || c == '"' || c == '\\') && len(dst) <= limit {
+			dst, start = append(append(dst, text[start:i]...), '\\'), i+1
+			if c < ' ' {
+				dst = append(dst, 'u', '0', '0', digits[c>>4], digits[c&15])
+			} else {
+				dst = append(dst, c)
+			}
+		}
+	}
+	return append(append(dst, text[start:]...), '"')
+}
+
 // AppendUint48 appends the low six bytes of v, big-endian.
 func AppendUint48(dst []byte, v uint64) []byte {
 	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(dst, uint16(v>>32)), uint32(v))

@@ -20,6 +20,7 @@ import (
 	"github.com/expr-lang/expr/parser/lexer"
 
 	"github.com/edgespool/edgespool/agent/config/option"
+	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/internal/wire"
 )
 
@@ -94,7 +95,7 @@ func (c *compiler) term(node ast.Node) term {
 	case *ast.IntegerNode:
 		return constant(whole(int64(n.Value)))
 	case *ast.FloatNode:
-		return constant(literal(n.Value))
+		return constant(operand(number.Shortest(n.Value), nil))
 	case *ast.BoolNode:
 		return constant(truth(n.Value))
 	case *ast.StringNode:

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math"
 	"math/bits"
-	"strconv"
 
+	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/internal/pattern"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -55,19 +55,13 @@ func truth(b bool) value {
 
 // float is no value for NaN and infinity.
 func float(f float64) value {
-	if math.IsNaN(f) || math.IsInf(f, 0) {
+	if !number.Finite(f) {
 		return value{}
 	}
 	if f == 0 {
 		return whole(0) // Never minus zero.
 	}
 	return value{n: int64(math.Float64bits(f)), kind: inexact}
-}
-
-// literal returns a number of a formula as the decimal that the user wrote.
-func literal(f float64) value {
-	v, _ := record.ParseFloat(strconv.AppendFloat(nil, f, 'f', -1, 64))
-	return operand(v, nil)
 }
 
 // operand returns a field's value. Its text is valid as long as the batch is.

@@ -3,8 +3,8 @@ package convert
 import (
 	"math"
 	"math/bits"
-	"strconv"
 
+	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/record"
 )
 
@@ -12,7 +12,7 @@ import (
 type scaling struct{ scale, offset record.Value }
 
 func newScaling(scale, offset float64) *scaling {
-	return &scaling{scale: shortest(scale), offset: shortest(offset)}
+	return &scaling{scale: number.Shortest(scale), offset: number.Shortest(offset)}
 }
 
 // resultOf returns the type of a scaled field. An integer type is that of the raw value if the result has fractions.
@@ -22,12 +22,6 @@ func (s *scaling) resultOf(declared Type) Type {
 		return Float
 	}
 	return declared
-}
-
-// shortest returns a finite setting as the decimal that the user wrote.
-func shortest(f float64) record.Value {
-	v, _ := record.ParseFloat(strconv.AppendFloat(nil, f, 'f', -1, 64))
-	return v
 }
 
 // Multiply is Converter.Convert for the usual case, a short decimal and a plain scale.

@@ -6,6 +6,7 @@ package presence
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -144,21 +145,14 @@ func (t *Table) Shift(nanoseconds int64) {
 // makeRoom removes a tenth of the devices, so that its sorting is rare. Those heard only once go first:
 // a sender that invents names must not push out the real devices.
 func (t *Table) makeRoom() {
-	all := make([]*device, 0, len(t.devices))
-	for _, d := range t.devices {
-		all = append(all, d)
-	}
 	worth := func(d *device) int {
 		if d.regular || d.connections > 0 {
 			return 1
 		}
 		return 0
 	}
-	slices.SortFunc(all, func(a, b *device) int {
-		if order := cmp.Or(worth(a)-worth(b), cmp.Compare(a.heard, b.heard)); order != 0 {
-			return order
-		}
-		return strings.Compare(a.name, b.name)
+	all := slices.SortedFunc(maps.Values(t.devices), func(a, b *device) int {
+		return cmp.Or(worth(a)-worth(b), cmp.Compare(a.heard, b.heard), strings.Compare(a.name, b.name))
 	})
 	least := len(all) - t.options.MaxDevices + 1
 	for i, d := range all[:min(len(all), least+len(all)/10)] {

@@ -74,13 +74,7 @@ func (t *Table) appendSnapshot(dst []byte) []byte {
 
 func (d *device) appendEntry(dst []byte) []byte {
 	d.saved, d.unsaved = d.heard, false
-	first := byte(d.reason)
-	if d.overdue {
-		first |= flagOverdue
-	}
-	if d.regular {
-		first |= flagRegular
-	}
+	first := byte(d.reason) | wire.FlagIf(d.overdue, flagOverdue) | wire.FlagIf(d.regular, flagRegular)
 	dst = wire.AppendText(wire.AppendText(append(dst, first), d.name), d.input)
 	dst = binary.AppendVarint(binary.AppendVarint(dst, d.heard/1e6), d.heard/1e6-d.since/1e6)
 	dst = binary.AppendUvarint(dst, uint64(d.cadence.usual/time.Second))

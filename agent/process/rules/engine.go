@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/decode/format"
+	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -95,7 +96,7 @@ func (e *Engine) Evaluate(data *record.Batch, first int, now time.Duration, alar
 		}
 		values, tracked := data.Values(i), e.tracked[r.Series]
 		for _, c := range checks {
-			v := number(values[c.index])
+			v := number.AsFloat(values[c.index])
 			if e.overtaking {
 				e.noteOvertaking(r, c.name, v)
 			}
@@ -130,16 +131,6 @@ func (e *Engine) begin(now time.Duration, alarms *record.Batch) {
 		alarms.AppendAlarm(&e.shapes, &a)
 	}
 	e.orphans = nil
-}
-
-func number(v record.Value) float64 {
-	switch v.Kind() {
-	case record.Float:
-		return v.Float()
-	case record.Int:
-		return float64(v.Int())
-	}
-	return float64(v.Uint()) // A Bool is 0 or 1.
 }
 
 // Tick does what is due without a sample, as a device may report only changes. Call it about once a

@@ -207,8 +207,13 @@ func (site *Site) checkSink(ctx context.Context, out *report, s config.Sink) {
 	}
 }
 
+// openSink opens one apart from the agent's, with no state and no log.
+func openSink(s *config.Sink) (sink.Sink, error) {
+	return s.Options.Open(sink.Env{Name: s.Name, Log: slog.New(slog.DiscardHandler), Dial: drain.NewLink(s.Drain).Dial})
+}
+
 func reach(ctx context.Context, s config.Sink) (proved string, err error) {
-	opened, err := s.Options.Open(sink.Env{Name: s.Name, Log: slog.New(slog.DiscardHandler), Dial: drain.NewLink(s.Drain).Dial})
+	opened, err := openSink(&s)
 	if err != nil {
 		return "", err
 	}

@@ -2,11 +2,8 @@ package doctor
 
 import (
 	"context"
-	"log/slog"
 
-	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/remote"
-	"github.com/edgespool/edgespool/agent/sink"
 )
 
 func (site *Site) checkRemote(ctx context.Context, out *report) {
@@ -33,8 +30,7 @@ func (site *Site) askSource(ctx context.Context) (proved string, err error) {
 		defer web.Close()
 		return remote.Check(ctx, web, r)
 	}
-	s := site.Config.Sink(r.Sink)
-	opened, err := s.Options.Open(sink.Env{Name: s.Name, Log: slog.New(slog.DiscardHandler), Dial: drain.NewLink(s.Drain).Dial})
+	opened, err := openSink(site.Config.Sink(r.Sink))
 	if err != nil {
 		return "", err
 	}

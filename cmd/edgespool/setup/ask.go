@@ -56,7 +56,7 @@ func askOnce(in *os.File, out io.Writer) Asker {
 			fmt.Fprintf(out, " [%s]", q.Default)
 		}
 		if fmt.Fprint(out, ": "); q.Secret {
-			answer, err = readSecret(int(in.Fd()))
+			answer, err = ReadSecret(int(in.Fd()))
 			fmt.Fprintln(out)
 		} else {
 			answer, err = lines.ReadString('\n')
@@ -69,8 +69,8 @@ func askOnce(in *os.File, out io.Writer) Asker {
 	}
 }
 
-// readSecret turns the echo back on even after Ctrl-C.
-func readSecret(terminal int) (string, error) {
+// ReadSecret reads a line without showing it, and turns the echo back on even after Ctrl-C.
+func ReadSecret(terminal int) (string, error) {
 	state, err := term.GetState(terminal)
 	if err != nil {
 		return "", err

@@ -8,7 +8,6 @@ import (
 	"bytes"
 	"encoding/base64"
 	"errors"
-	"io"
 	"math"
 
 	"github.com/fxamacker/cbor/v2"
@@ -84,9 +83,6 @@ func check(payload, data []byte) error {
 	}
 	if _, deep := errors.AsType[*cbor.MaxNestedLevelError](err); deep {
 		return transcode.ErrTooDeep
-	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("it is cut off, or claims more bytes than it has")
 	}
 	return transcode.Invalid("CBOR", payload, err)
 }

@@ -28,17 +28,12 @@ func NewOptions() format.Options { return &Options{} }
 
 // Validate implements format.Options.
 func (o *Options) Validate() error {
-	faults := []error{o.pairs().Validate()}
-	if o.Delimiter != "" && parseDelimiter(o.Delimiter) == 0 {
-		faults = append(faults, option.Faultf("delimiter", "must be one of , ; | : tab and space"))
-	}
-	if o.SkipRows < 0 {
-		faults = append(faults, option.Faultf("skip_rows", "must not be negative"))
-	}
-	if rows := o.HeaderRows; rows != nil && (*rows < 0 || *rows >= sampleRows) {
-		faults = append(faults, option.Faultf("header_rows", "must be from 0 to %d", sampleRows-1))
-	} else if rows != nil && *rows == 0 && len(o.Columns) == 0 {
-		faults = append(faults, option.Faultf("header_rows", "a table without a header needs columns"))
+	faults := option.Faults{o.pairs().Validate()}
+	faults.Refuse(o.Delimiter != "" && parseDelimiter(o.Delimiter) == 0, "delimiter", "must be one of , ; | : tab and space")
+	faults.Refuse(o.SkipRows < 0, "skip_rows", "must not be negative")
+	if rows := o.HeaderRows; rows != nil {
+		faults.Refusef(*rows < 0 || *rows >= sampleRows, "header_rows", "must be from 0 to %d", sampleRows-1)
+		faults.Refuse(*rows == 0 && len(o.Columns) == 0, "header_rows", "a table without a header needs columns")
 	}
 	return errors.Join(faults...)
 }

@@ -43,13 +43,11 @@ func NewOptions() format.Options { return &Options{Limit: unwrap.DefaultLimit()}
 
 // Validate implements format.Options.
 func (o *Options) Validate() error {
-	faults := []error{o.Limit.Validate()}
+	faults := option.Faults{o.Limit.Validate()}
 	if o.Redis != nil {
 		_, err := newSource(o.Redis)
 		faults = append(faults, err)
-		if o.Redis.refresh() < 100*time.Millisecond {
-			faults = append(faults, option.Faultf("redis.refresh", "must be at least 100ms"))
-		}
+		faults.Refuse(o.Redis.refresh() < 100*time.Millisecond, "redis.refresh", "must be at least 100ms")
 	}
 	return errors.Join(faults...)
 }
@@ -92,7 +90,7 @@ func (o *Options) Open(env format.Env) (format.Decoder, error) {
 			return nil, err
 		}
 		d.sites = openSites(source, o.Redis.refresh(), d.alarmPoints, env)
-		d.undeclared, d.admit = loadUndeclared(env), d.admitPoint
+		d.undeclared, d.admit = format.Share(env, loadUndeclared), d.admitPoint
 	}
 	return d, nil
 }

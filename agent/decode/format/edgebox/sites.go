@@ -204,10 +204,7 @@ func (s *sites) forgetOne() {
 		return 0
 	}
 	name := slices.MinFunc(slices.Collect(maps.Keys(s.known)), func(a, b string) int {
-		if order := worth(a) - worth(b); order != 0 {
-			return order
-		}
-		return s.known[a].heard.Compare(s.known[b].heard)
+		return cmp.Or(worth(a)-worth(b), s.known[a].heard.Compare(s.known[b].heard))
 	})
 	if s.known[name].stored != nil {
 		s.env.State.Store(s.prefix+name, nil)

@@ -21,13 +21,9 @@ type undeclared struct {
 }
 
 func loadUndeclared(env format.Env) *undeclared {
-	u, ok := env.Shared[undeclaredKey].(*undeclared)
-	if !ok {
-		u = &undeclared{store: env.State, hashes: map[uint64]struct{}{}}
-		for rest := env.State.Load(undeclaredKey); len(rest) >= 8; rest = rest[8:] {
-			u.hashes[binary.BigEndian.Uint64(rest)] = struct{}{}
-		}
-		env.Shared[undeclaredKey] = u
+	u := &undeclared{store: env.State, hashes: map[uint64]struct{}{}}
+	for rest := env.State.Load(undeclaredKey); len(rest) >= 8; rest = rest[8:] {
+		u.hashes[binary.BigEndian.Uint64(rest)] = struct{}{}
 	}
 	return u
 }

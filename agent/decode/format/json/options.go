@@ -28,16 +28,10 @@ func NewOptions() format.Options { return &Options{} }
 
 // Validate implements format.Options.
 func (o *Options) Validate() error {
-	faults := []error{o.checkPath(), o.checkColumns()}
-	if len(o.Inherit) > 0 && len(o.Records)+len(o.Arrays)+len(o.History) == 0 {
-		faults = append(faults, option.Faultf("inherit", "has no effect without records, arrays or history"))
-	}
-	if o.ValueKey != "" && o.NameKey == "" {
-		faults = append(faults, option.Faultf("value_key", "has no effect without name_key"))
-	}
-	if o.NameKey == o.valueKey() {
-		faults = append(faults, option.Faultf("name_key", "must differ from value_key"))
-	}
+	faults := option.Faults{o.checkPath(), o.checkColumns()}
+	faults.Refuse(len(o.Inherit) > 0 && len(o.Records)+len(o.Arrays)+len(o.History) == 0, "inherit", "has no effect without records, arrays or history")
+	faults.Refuse(o.ValueKey != "" && o.NameKey == "", "value_key", "has no effect without name_key")
+	faults.Refuse(o.NameKey == o.valueKey(), "name_key", "must differ from value_key")
 	return errors.Join(faults...)
 }
 

@@ -4,6 +4,7 @@ package msgpack
 import (
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -27,13 +28,11 @@ func (o *Options) Open(format.Env) (format.Decoder, error) {
 
 const name = "MessagePack"
 
-var errCutOff = errors.New("it is cut off, or claims more bytes than it has")
-
 func rewrite(payload []byte, w *transcode.Writer, _ *format.Builder) {
 	w.Items(name, payload, func(data []byte) []byte {
 		rest, err := item(data, w)
 		if errors.Is(err, msgp.ErrShortBytes) {
-			err = errCutOff
+			err = io.ErrUnexpectedEOF
 		}
 		if err != nil {
 			w.Fail(transcode.Invalid(name, payload, err))
@@ -87,7 +86,7 @@ func item(data []byte, w *transcode.Writer) ([]byte, error) {
 		return data[1:], nil
 	case msgp.InvalidType:
 		if len(data) == 0 {
-			return nil, errCutOff
+			return nil, io.ErrUnexpectedEOF
 		}
 		return nil, fmt.Errorf("no value starts with the byte %#x", data[0])
 	}

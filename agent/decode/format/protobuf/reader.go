@@ -1,9 +1,7 @@
 package protobuf
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
@@ -54,11 +52,7 @@ func (r *reader) rewrite(payload []byte, w *transcode.Writer, _ *format.Builder)
 func (r *reader) bytes(at int32) []byte { return r.payload[r.values[at].start:r.values[at].end] }
 
 func (r *reader) invalid(m protoreflect.FullName, code int) {
-	err := protowire.ParseError(code)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("it is cut off, or claims more bytes than it has")
-	}
-	r.w.Fail(transcode.Invalid("protobuf", r.payload, fmt.Errorf("in %s, %w", m, err)))
+	r.w.Fail(transcode.Invalid("protobuf", r.payload, fmt.Errorf("in %s, %w", m, protowire.ParseError(code))))
 }
 
 // index adds the values in a part of the payload to the chains of a message's fields, which those of its oneofs follow.

@@ -125,7 +125,7 @@ func (ns *nodes) setSession(n *node, s session) {
 		return
 	}
 	n.session = s
-	flags := byte(oneIf(s.bdSeq.known) | oneIf(s.born)<<1 | oneIf(s.dead)<<2 | int(s.status)<<3 | oneIf(s.gapOnly)<<5)
+	flags := wire.FlagIf(s.bdSeq.known, 1) | wire.FlagIf(s.born, 2) | wire.FlagIf(s.dead, 4) | byte(s.status)<<3 | wire.FlagIf(s.gapOnly, 32)
 	ns.store.Store(sessionPrefix+n.name, append(binary.AppendUvarint(binary.AppendVarint(nil, s.since), s.bdSeq.number), flags))
 }
 

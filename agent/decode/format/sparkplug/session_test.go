@@ -13,6 +13,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/decode/format/sparkplug/spb"
+	"github.com/edgespool/edgespool/agent/internal/wire"
 )
 
 const unknownAlias = "an alias is not known"
@@ -138,7 +139,7 @@ func TestAReplayUsesOnlyTheAliasesOfItsOwnSession(t *testing.T) {
 			for _, step := range tc.after {
 				step(s)
 			}
-			s.send("DBIRTH/n/d", message(uint64(1+oneIf(tc.after == nil)), declaring("a", 1)))
+			s.send("DBIRTH/n/d", message(uint64(1+wire.FlagIf(tc.after == nil, 1)), declaring("a", 1)))
 			if tc.recovers {
 				s.expect(s.replay(letter), map[string]any{"a": int64(-5)})
 			} else {

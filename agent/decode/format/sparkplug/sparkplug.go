@@ -34,11 +34,9 @@ func NewOptions() format.Options {
 
 // Validate implements format.Options.
 func (o *Options) Validate() error {
-	err := o.Limit.Validate()
-	if o.MaxBirths < 1<<10 || o.MaxBirths > 64<<20 {
-		err = errors.Join(err, option.Faultf("max_births", "must be between 1KiB and 64MiB"))
-	}
-	return err
+	faults := option.Faults{o.Limit.Validate()}
+	faults.Refuse(o.MaxBirths < 1<<10 || o.MaxBirths > 64<<20, "max_births", "must be from 1KiB to 64MiB")
+	return errors.Join(faults...)
 }
 
 // Capabilities implements format.Options.
@@ -50,11 +48,7 @@ func (*Options) Capabilities() format.Capabilities {
 // Open implements format.Options.
 func (o *Options) Open(env format.Env) (format.Decoder, error) {
 	// One route may take a node's births and another its data.
-	known, ok := env.Shared["sparkplug"].(*nodes)
-	if !ok {
-		known = loadNodes(env)
-		env.Shared["sparkplug"] = known
-	}
+	known := format.Share(env, loadNodes)
 	known.room = max(known.room, int(o.MaxBirths))
 	return &decoder{
 		rebirth: o.Rebirth, nodes: known,

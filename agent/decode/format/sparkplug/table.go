@@ -40,10 +40,7 @@ const (
 
 func appendDeclaration(dst []byte, m *wireMetric, member bool) []byte {
 	dst = buffer.Grow(dst, len(m.name)+2*binary.MaxVarintLen64)
-	first := byte(m.datatype)
-	if member {
-		first |= isMember
-	}
+	first := byte(m.datatype) | wire.FlagIf(member, isMember)
 	if !m.hasAlias {
 		return wire.AppendText(append(dst, first), m.name)
 	}
@@ -74,13 +71,6 @@ func (t *table) all() iter.Seq[declaration] {
 
 func (t *table) name(d declared) []byte { return t.declarations[d.at : d.at+uint32(d.length)] }
 
-func oneIf(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
-}
-
 // byAlias returns no name for an alias that the birth gave to no metric, or to several.
 func (t *table) byAlias(alias uint64, member bool) ([]byte, spb.Type) {
 	if t == nil {
@@ -90,7 +80,7 @@ func (t *table) byAlias(alias uint64, member bool) ([]byte, spb.Type) {
 		t.aliases = &[2]aliasIndex{t.indexAliases(false), t.indexAliases(true)}
 	}
 	var d declared
-	if index := &t.aliases[oneIf(member)]; alias-index.first < uint64(len(index.dense)) {
+	if index := &t.aliases[wire.FlagIf(member, 1)]; alias-index.first < uint64(len(index.dense)) {
 		d = index.dense[alias-index.first]
 	} else {
 		d = index.sparse[alias]

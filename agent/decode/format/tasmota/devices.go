@@ -23,14 +23,8 @@ type devices struct {
 	owners record.Memo[string, string] // The levels that own a tag.
 }
 
-func sharedDevices(env format.Env) *devices {
-	d, ok := env.Shared[devicePrefix].(*devices)
-	if !ok {
-		d = &devices{store: env.State, stored: len(env.State.Keys(devicePrefix))}
-		d.owners.Budget = deviceBudget
-		env.Shared[devicePrefix] = d
-	}
-	return d
+func newDevices(env format.Env) *devices {
+	return &devices{store: env.State, stored: len(env.State.Keys(devicePrefix)), owners: record.Memo[string, string]{Budget: deviceBudget}}
 }
 
 // appendTag appends the tag of the device whose topic has these levels, and reports whether it is the usual one.

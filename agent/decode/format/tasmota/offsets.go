@@ -9,6 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/edgespool/edgespool/agent/decode/format"
+	"github.com/edgespool/edgespool/agent/internal/wire"
 )
 
 const (
@@ -46,14 +47,7 @@ type offsets struct {
 // A histogram counts a route's devices by their offset.
 type histogram [2*maxQuarters + 1]int32
 
-func sharedOffsets(env format.Env) *offsets {
-	o, ok := env.Shared["tasmota"].(*offsets)
-	if !ok {
-		o = &offsets{store: env.State}
-		env.Shared["tasmota"] = o
-	}
-	return o
-}
+func newOffsets(env format.Env) *offsets { return &offsets{store: env.State} }
 
 // of returns the offset of a message that a device sent when its wall clock showed wall.
 func (o *offsets) of(m *format.Message, route uint32, wall int64) (_ time.Duration, known bool) {
@@ -144,10 +138,7 @@ func (o *offsets) remember(device uint64, measured offset) {
 	}
 	o.forget(device)
 	o.add(device, measured)
-	value := []byte{byte(measured.quarters), 0}
-	if measured.confirmed {
-		value[1] = 1
-	}
+	value := []byte{byte(measured.quarters), wire.FlagIf(measured.confirmed, 1)}
 	o.store.Store(offsetKey(device), binary.BigEndian.AppendUint32(value, measured.route))
 }
 

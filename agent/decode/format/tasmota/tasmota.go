@@ -41,15 +41,13 @@ func (o *Options) Validate() error {
 }
 
 func (o *Options) aliasesByTag() (map[string][]byte, error) {
-	var faults []error
+	var faults option.Faults
 	aliases := map[string][]byte{}
 	for _, device := range slices.Sorted(maps.Keys(o.Aliases)) {
 		tag, alias := string(appendDevice(nil, device)), o.Aliases[device]
-		if other, taken := aliases[tag]; taken && string(other) != alias {
-			faults = append(faults, option.Faultf("aliases", "the device %s has two aliases, %q and %q", tag, other, alias))
-		} else if alias == "" {
-			faults = append(faults, option.Faultf("aliases", "the alias of %q is empty", device))
-		}
+		other, taken := aliases[tag]
+		faults.Refusef(taken && string(other) != alias, "aliases", "the device %s has two aliases, %q and %q", tag, other, alias)
+		faults.Refusef(alias == "", "aliases", "the alias of %q is empty", device)
 		aliases[tag] = []byte(alias)
 		aliases[device] = aliases[tag] // Its tag, if another device has the usual one.
 	}
@@ -63,8 +61,8 @@ func (*Options) Capabilities() format.Capabilities { return format.Capabilities{
 func (o *Options) Open(env format.Env) (format.Decoder, error) {
 	aliases, err := o.aliasesByTag()
 	return &decoder{
-		prefix: "/" + cmp.Or(o.Prefix, defaultPrefix) + "/", aliases: aliases, devices: sharedDevices(env),
-		offsets: sharedOffsets(env), route: uint32(xxhash.Sum64String(env.Route)),
+		prefix: "/" + cmp.Or(o.Prefix, defaultPrefix) + "/", aliases: aliases, devices: format.Share(env, newDevices),
+		offsets: format.Share(env, newOffsets), route: uint32(xxhash.Sum64String(env.Route)),
 	}, err
 }
 

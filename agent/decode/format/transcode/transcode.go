@@ -4,7 +4,9 @@ package transcode
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"unicode"
 	"unicode/utf8"
 
@@ -56,6 +58,9 @@ func Invalid(name string, payload []byte, cause error) error {
 	isControl := func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }
 	if utf8.Valid(payload) && !bytes.ContainsFunc(payload, isControl) {
 		return fmt.Errorf("the payload is text, not %s: %q; check the route's format, or its unwrap if this is Base64", name, format.Excerpt(payload))
+	}
+	if errors.Is(cause, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("invalid %s: it is cut off, or claims more bytes than it has", name)
 	}
 	return fmt.Errorf("invalid %s: %w", name, cause)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/decode/format/jsonscan"
+	"github.com/edgespool/edgespool/agent/internal/wire"
 )
 
 const (
@@ -97,7 +98,7 @@ func (w *Writer) Close(bracket byte) {
 type Key []byte
 
 // NewKey quotes a name.
-func NewKey(name string) Key { return append(appendQuoted(nil, name), ':') }
+func NewKey(name string) Key { return append(wire.AppendQuoted(nil, name, MaxText), ':') }
 
 // Key starts a member.
 func (w *Writer) Key(key Key) { w.text = append(w.text, key...) }
@@ -185,24 +186,6 @@ func (w *Writer) String(text string) { writeText(w, text) }
 
 func writeText[T string | []byte](w *Writer, text T) {
 	if w.hasRoom(len(text)) {
-		w.text = append(appendQuoted(w.text, text), ',')
+		w.text = append(wire.AppendQuoted(w.text, text, MaxText), ',')
 	}
-}
-
-// appendQuoted stops escaping once the text is past the limit, which then fails the message.
-func appendQuoted[T string | []byte](dst []byte, text T) []byte {
-	const digits = "0123456789abcdef"
-	dst = append(dst, '"')
-	start := 0
-	for i := range len(text) {
-		if c := text[i]; (c < ' ' || c == '"' || c == '\\') && len(dst) <= MaxText {
-			dst, start = append(append(dst, text[start:i]...), '\\'), i+1
-			if c < ' ' {
-				dst = append(dst, 'u', '0', '0', digits[c>>4], digits[c&15])
-			} else {
-				dst = append(dst, c)
-			}
-		}
-	}
-	return append(append(dst, text[start:]...), '"')
 }

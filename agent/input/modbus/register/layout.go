@@ -103,21 +103,6 @@ func (t Type) String() string {
 // Width counts the bits.
 func (t Type) Width() int { return 16 * t.Size }
 
-// Kind is that of the type's values.
-func (t Type) Kind() record.Kind {
-	switch {
-	case t.Class == Float:
-		return record.Float
-	case t.Class == Bool:
-		return record.Bool
-	case t.Class == Text:
-		return record.String
-	case t == Type{Unsigned, 4}:
-		return record.Uint
-	}
-	return record.Int
-}
-
 // ParseMarker reads the raw value by which a device says "not available": a number of the type, or its bits in hexadecimal.
 func (t Type) ParseMarker(text string) (bits uint64, err error) {
 	switch digits, hex := strings.CutPrefix(strings.ToLower(text), "0x"); {

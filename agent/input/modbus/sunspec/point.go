@@ -45,14 +45,6 @@ func newPoint(d definition, name string, offset int) Point {
 	return p
 }
 
-// Kind is that of the point's values. A scaled one is always a float, whatever its factor is at present.
-func (p *Point) Kind() record.Kind {
-	if p.scaled {
-		return record.Float
-	}
-	return p.Layout.Kind()
-}
-
 // Exponent returns the power of ten by which the point is multiplied, given its factor's register if it has one.
 // It reports false if the device has no valid factor.
 func (p *Point) Exponent(factor []byte) (exponent int, ok bool) {

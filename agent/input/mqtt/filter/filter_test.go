@@ -62,3 +62,17 @@ func TestEveryRoutedTopicMatchesExactlyOneGroup(t *testing.T) {
 		}
 	})
 }
+
+func TestFiltersOverlapIfSomeTopicFitsBoth(t *testing.T) {
+	topics := []string{"a", "b"}
+	for i := 0; strings.Count(topics[i], "/") < 3; i++ {
+		topics = append(topics, topics[i]+"/a", topics[i]+"/b")
+	}
+	filter := rapid.StringMatching(`([ab+]/){0,2}[ab+#]`)
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := filter.Draw(t, "a"), filter.Draw(t, "b")
+		if want := slices.ContainsFunc(topics, func(name string) bool { return topic.Match(a, name) && topic.Match(b, name) }); Overlap(a, b) != want {
+			t.Fatalf("want %v", want)
+		}
+	})
+}

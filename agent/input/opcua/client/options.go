@@ -66,22 +66,17 @@ func (o *Options) CheckURL() error {
 
 // Validate names every fault that the declarations cannot express.
 func (o *Options) Validate() error {
-	faults := []error{o.CheckURL()}
-	fault := func(wrong bool, key, text string) {
-		if wrong {
-			faults = append(faults, option.Faultf(key, "%s", text))
-		}
-	}
-	fault(o.Timeout < option.Duration(time.Second) || o.Timeout > option.Duration(10*time.Minute), "timeout", "must be from 1s to 10m")
-	fault(o.Security != None && !o.trusts(), "fingerprint",
+	faults := option.Faults{o.CheckURL()}
+	faults.Refuse(o.Timeout < option.Duration(time.Second) || o.Timeout > option.Duration(10*time.Minute), "timeout", "must be from 1s to 10m")
+	faults.Refuse(o.Security != None && !o.trusts(), "fingerprint",
 		"is needed, or else ca, to tell the server from an impostor; `edgespool opcua trust URL` shows it. For a server without security, write security: none")
-	fault(o.Security == None && o.trusts(), "security", "none checks no certificate, so fingerprint and ca would have no effect")
-	fault(o.Security == None && o.Policy != "", "policy", "has no effect with security: none")
-	fault(o.ServerName != "" && o.CA == "", "server_name", "has no effect without ca")
-	fault(o.Password != "" && o.Username == "", "password", "needs a username")
-	fault(o.Username != "" && o.UserCert != "", "user_cert", "takes the place of username; give only one")
+	faults.Refuse(o.Security == None && o.trusts(), "security", "none checks no certificate, so fingerprint and ca would have no effect")
+	faults.Refuse(o.Security == None && o.Policy != "", "policy", "has no effect with security: none")
+	faults.Refuse(o.ServerName != "" && o.CA == "", "server_name", "has no effect without ca")
+	faults.Refuse(o.Password != "" && o.Username == "", "password", "needs a username")
+	faults.Refuse(o.Username != "" && o.UserCert != "", "user_cert", "takes the place of username; give only one")
 	for _, text := range o.Fingerprint {
-		fault(!isFingerprint(text), "fingerprint", "must have the 64 hexadecimal digits of a SHA-256 fingerprint; `edgespool opcua trust URL` shows it")
+		faults.Refuse(!isFingerprint(text), "fingerprint", "must have the 64 hexadecimal digits of a SHA-256 fingerprint; `edgespool opcua trust URL` shows it")
 	}
 	if o.CA != "" {
 		_, err := o.authorities()

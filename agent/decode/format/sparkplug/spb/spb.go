@@ -42,7 +42,6 @@ const (
 	// RowElements are messages in which a Carrier is itself the field of the value.
 	RowElements = 1
 
-	TemplateMetrics      = 2
 	TemplateIsDefinition = 5
 )
 
