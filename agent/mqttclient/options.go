@@ -28,19 +28,12 @@ func (o Options) Dialer(defaultClientID string) (*Dialer, error) {
 		Protocol: o.Protocol, ClientID: cmp.Or(o.ClientID, defaultClientID),
 		KeepAlive: time.Duration(o.KeepAlive).Truncate(time.Second), SessionExpiry: time.Duration(o.SessionExpiry).Truncate(time.Second),
 	}
-	var faults []error
-	check := func(ok bool, key, problem string) {
-		if !ok {
-			faults = append(faults, option.Faultf(key, "%s", problem))
-		}
-	}
-
 	var err error
 	d.Broker, err = o.Parse()
-	faults = append(faults, err)
-	check(option.IsMQTTText(d.ClientID), "client_id", option.MQTTTextRule)
-	check(d.KeepAlive >= time.Second && d.KeepAlive <= 18*time.Hour, "keep_alive", "must be from 1s to 18h")
-	check(d.SessionExpiry >= time.Second, "session_expiry", "must be at least 1s, or every broken connection would lose messages")
+	faults := option.Faults{err}
+	faults.Refuse(!option.IsMQTTText(d.ClientID), "client_id", option.MQTTTextRule)
+	faults.Refuse(d.KeepAlive < time.Second || d.KeepAlive > 18*time.Hour, "keep_alive", "must be from 1s to 18h")
+	faults.Refuse(d.SessionExpiry < time.Second, "session_expiry", "must be at least 1s, or every broken connection would lose messages")
 	d.SessionExpiry = min(d.SessionExpiry, math.MaxUint32*time.Second)
 	return d, errors.Join(faults...)
 }

@@ -9,7 +9,6 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/modbus/line"
@@ -146,20 +145,11 @@ func (p *poller) ReadPoint(ctx context.Context, device, name string) (string, er
 
 // show spells a raw value as it would be stored.
 func (t *target) show(v record.Value, batch *record.Batch) (string, error) {
-	if t.conversion.Type != convert.Undeclared {
-		var converter convert.Converter
-		in, fits := convert.Input{Value: v, Kind: v.Kind()}, false
-		if in.Kind == record.String {
-			in.Text = batch.Text(v)
-		}
-		if v, fits = converter.Convert(t.conversion, &in, batch); !fits {
-			return "", converter.Misfit(t.field, t.conversion, &in)
-		}
-	}
+	var text []byte
 	if v.Kind() == record.String {
-		return string(batch.Text(v)), nil
+		text = batch.Text(v)
 	}
-	return register.Spell(v), nil
+	return poll.Show(t.field, t.conversion, v, text)
 }
 
 func (t *target) use(s *convert.Setting) {
@@ -224,8 +214,6 @@ func (d *device) presentStep(ctx context.Context, t *target) (*big.Rat, error) {
 	return step, nil
 }
 
-var truths = map[string]bool{"true": true, "on": true, "1": true, "false": false, "off": false, "0": false}
-
 // encode returns the registers for a value in scaled units, and what they stand for. step is the worth of a raw 1.
 func (t *target) encode(value string, step *big.Rat) (data []byte, written string, err error) {
 	misfit := func(format string, args ...any) ([]byte, string, error) {
@@ -238,9 +226,9 @@ func (t *target) encode(value string, step *big.Rat) (data []byte, written strin
 		return data, value, nil
 	}
 	if t.isFlag() {
-		on, known := truths[strings.ToLower(strings.TrimSpace(value))]
-		if !known {
-			return misfit("write true or false")
+		on, err := poll.ParseBool(value)
+		if err != nil {
+			return nil, "", err
 		}
 		var bit uint64
 		if on {

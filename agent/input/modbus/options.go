@@ -74,7 +74,7 @@ type RS485 struct {
 const leastEvery, mostEvery = 10 * time.Millisecond, 24 * time.Hour
 
 var (
-	errEvery = errors.New("must be from 10ms to 24h")
+	errEvery = errors.New("must be from 10ms to 1d")
 	bauds    = []int{300, 600, 1200, 2400, 4800, 9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600}
 )
 
@@ -111,9 +111,7 @@ func (o *Options) Validate() error {
 func (o *Options) validateKeys() error {
 	var faults option.Faults
 	endpoint, err := line.ParseURL(o.URL)
-	if err != nil {
-		faults.Refuse(true, "url", err.Error())
-	} else if !endpoint.Serial() {
+	if faults.Add("url", err); err == nil && !endpoint.Serial() {
 		const cause = "is only for a serial port; an adapter on the network has its own settings"
 		faults.Refuse(o.Baud != 0, "baud", cause)
 		faults.Refuse(o.Parity != "", "parity", cause)
@@ -127,20 +125,19 @@ func (o *Options) validateKeys() error {
 		faults.Refuse(runtime.GOOS != "linux", "rs485", "works only on Linux; elsewhere set the port's mode in its driver")
 		faults.Refuse(min(r.DelayBefore, r.DelayAfter) < 0 || max(r.DelayBefore, r.DelayAfter) > option.Duration(100*time.Millisecond), "rs485", "a delay must be at most 100ms")
 	}
-	o.validate(endpoint, faults.Refuse)
+	o.validate(endpoint, &faults, "")
 	for _, name := range slices.Sorted(maps.Keys(o.Devices)) {
 		key := "devices." + name
 		faults.Refuse(name == "" || strings.Contains(name, "*"), key, "needs a name without a *")
-		o.Devices[name].validate(endpoint, func(wrong bool, below, cause string) { faults.Refuse(wrong, key+"."+below, cause) })
+		o.Devices[name].validate(endpoint, &faults, key+".")
 	}
 	return errors.Join(faults...)
 }
 
-func (d Device) validate(endpoint line.Endpoint, refuse func(wrong bool, key, cause string)) {
+func (d Device) validate(endpoint line.Endpoint, faults *option.Faults, prefix string) {
+	refuse := func(wrong bool, key, cause string) { faults.Refuse(wrong, prefix+key, cause) }
 	if d.UnitID != nil {
-		if err := checkUnit(*d.UnitID, endpoint); err != nil {
-			refuse(true, "unit_id", err.Error())
-		}
+		faults.Add(prefix+"unit_id", checkUnit(*d.UnitID, endpoint))
 	}
 	refuse(!validEvery(time.Duration(d.Every)), "every", errEvery.Error())
 	refuse(d.Timeout != 0 && (d.Timeout < option.Duration(10*time.Millisecond) || d.Timeout > option.Duration(time.Minute)), "timeout", "must be from 10ms to 1m")

@@ -9,7 +9,6 @@ import (
 	"math/big"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/opcua/client"
 	"github.com/edgespool/edgespool/agent/input/poll"
+	"github.com/edgespool/edgespool/agent/process/convert"
 	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -106,32 +106,23 @@ func (c *collector) ReadPoint(ctx context.Context, device, point string) (string
 	if t.value.Status&(ua.StatusBad|ua.StatusUncertain) != 0 {
 		return "", fmt.Errorf("%w: %s: %w", input.ErrRefused, t.row.Address, whyMissing(t.value.Status))
 	}
-	text, ok := scaledText(t.row.Definition, t.value.Value.Value())
+	text, ok, err := show(t.row.Point, t.row.Conversion(), t.value.Value.Value())
 	if !ok {
 		return "", fmt.Errorf("%w: %s has no value", input.ErrRefused, t.row.Address)
 	}
-	return text, nil
+	return text, err
 }
 
-// scaledText spells a scalar in the units of its row, and reports whether it has a value.
-func scaledText(row *points.Definition, scalar any) (string, bool) {
+// show spells a scalar as it would be stored. ok is false if it has no value.
+func show(point string, how convert.Conversion, scalar any) (text string, ok bool, err error) {
 	value, text, form := scalarOf(scalar)
-	raw := new(big.Rat)
-	switch {
-	case form != plain:
-		return text, form == textual
-	case value.Kind() == record.Bool:
-		return strconv.FormatBool(value.Bool()), true
-	case value.Kind() == record.Float:
-		raw.SetString(string(value.AppendFloat(nil)))
-	case row.Bits.Count > 0:
-		raw.SetUint64(value.Uint() >> row.Bits.Low & (math.MaxUint64 >> (64 - row.Bits.Count)))
-	case value.Kind() == record.Int:
-		raw.SetInt64(value.Int())
-	default:
-		raw.SetUint64(value.Uint())
+	if form == textual {
+		value = record.Zero(record.String)
+	} else if form != plain {
+		return "", false, nil
 	}
-	return poll.Scaling{Scale: row.Scale, Offset: row.Offset}.Scaled(raw), true
+	text, err = poll.Show(point, how, value, []byte(text))
+	return text, true, err
 }
 
 // WritePoint implements input.Commander.
@@ -151,7 +142,10 @@ func (c *collector) WritePoint(ctx context.Context, device, point, text string, 
 	if err != nil {
 		return "", err
 	}
-	written, _ := scaledText(t.row.Definition, scalar)
+	written, _, _ := show(point, convert.Conversion{}, scalar)
+	if raw, ok := new(big.Rat).SetString(written); ok && kind != ua.TypeIDString {
+		written = poll.Scaling{Scale: t.row.Scale, Offset: t.row.Offset}.Scaled(raw)
+	}
 	if err := limits.Check(written); err != nil {
 		return "", err
 	}
@@ -204,10 +198,7 @@ func parseScalar(kind ua.TypeID, row *points.Row, text string) (any, error) {
 	case ua.TypeIDString:
 		return text, nil
 	case ua.TypeIDBoolean:
-		if b, err := strconv.ParseBool(strings.ToLower(strings.TrimSpace(text))); err == nil {
-			return b, nil
-		}
-		return nil, bad
+		return poll.ParseBool(text)
 	case ua.TypeIDDateTime:
 		if t, err := time.Parse(time.RFC3339Nano, text); err == nil {
 			return t, nil

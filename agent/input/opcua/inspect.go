@@ -14,7 +14,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/opcua/client"
-	"github.com/edgespool/edgespool/agent/process/points"
+	"github.com/edgespool/edgespool/agent/process/convert"
 )
 
 // A Reading is a node's present value, for people.
@@ -60,13 +60,13 @@ func readingOf(v *ua.DataValue, history bool) Reading {
 		r.Err = whyMissing(v.Status)
 	}
 	if !r.Array {
-		r.Value, _ = scaledText(new(points.Definition), v.Value.Value())
+		r.Value, _, _ = show("", convert.Conversion{}, v.Value.Value())
 		return r
 	}
 	var texts []string
 	eachElement(v.Value, func(_ []int, scalar any) {
 		if len(texts) < shownElements {
-			text, _ := scaledText(new(points.Definition), scalar)
+			text, _, _ := show("", convert.Conversion{}, scalar)
 			texts = append(texts, text)
 		}
 	})

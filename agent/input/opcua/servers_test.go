@@ -123,7 +123,7 @@ func TestAsyncua(t *testing.T) {
 	})
 
 	t.Run("commands are in scaled units", func(t *testing.T) {
-		r := secureRig(t, server, "address,name,scale,bits", "nsu=urn:example:plc;s=Line1.Setpoint,setpoint,0.1", "ns=2;s=Types.Float,fixed", "ns=2;s=Types.Int16,flags,,1-3")
+		r := secureRig(t, server, "address,name,scale,bits", "nsu=urn:example:plc;s=Line1.Setpoint,setpoint,0.1", "ns=2;s=Types.Float,fixed", "ns=2;s=Types.Int16,flags,,1-3", "ns=2;s=Types.Int16,fault,,3")
 		r.start()
 		r.await("the subscription", r.Healthy)
 		for _, tc := range []struct {
@@ -137,7 +137,7 @@ func TestAsyncua(t *testing.T) {
 				t.Errorf("%v gave %q, %v", tc, written, err)
 			}
 		}
-		for point, want := range map[string]string{"setpoint": "22.5", "fixed": "23.4", "flags": "4"} {
+		for point, want := range map[string]string{"setpoint": "22.5", "fixed": "23.4", "flags": "4", "fault": "true"} {
 			if got, err := r.collector.ReadPoint(t.Context(), "plc", point); got != want {
 				t.Errorf("%s is %q, %v", point, got, err)
 			}

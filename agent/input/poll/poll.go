@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/process/convert"
 	"github.com/edgespool/edgespool/agent/record"
 )
 
@@ -29,6 +30,28 @@ func Skip(in input.Intake) bool {
 		in.Count(Skipped)
 	}
 	return full
+}
+
+// Show spells a point's raw value as it would be stored. text is that of a string.
+func Show(point string, how convert.Conversion, raw record.Value, text []byte) (string, error) {
+	var (
+		converter convert.Converter
+		batch     record.Batch
+	)
+	in := convert.Input{Value: raw, Kind: raw.Kind(), Text: text}
+	if how.Type != convert.Undeclared {
+		v, fits := converter.Convert(how, &in, &batch)
+		if !fits {
+			return "", converter.Misfit(point, how, &in)
+		}
+		if in = (convert.Input{Value: v, Kind: v.Kind()}); in.Kind == record.String {
+			in.Text = batch.Text(v)
+		}
+	}
+	if in.Kind == record.Float {
+		return string(in.Value.AppendFloat(nil)), nil
+	}
+	return string(converter.Text(&in)), nil
 }
 
 // Next returns the first round time after t: a multiple of every since 1970.

@@ -44,6 +44,17 @@ func (s Scaling) Scaled(raw *big.Rat) string {
 	return value.FloatString(digits)
 }
 
+var truths = map[string]bool{"true": true, "on": true, "1": true, "false": false, "off": false, "0": false}
+
+// ParseBool reads the value of a write to a flag. Its error wraps input.ErrBadValue.
+func ParseBool(text string) (bool, error) {
+	on, known := truths[strings.ToLower(strings.TrimSpace(text))]
+	if !known {
+		return false, fmt.Errorf("%w: write true or false", input.ErrBadValue)
+	}
+	return on, nil
+}
+
 // Round returns the nearest whole number. A half goes away from zero.
 func Round(r *big.Rat) *big.Int {
 	whole, _ := new(big.Int).SetString(r.FloatString(0), 10)

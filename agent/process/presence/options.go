@@ -25,25 +25,15 @@ func DefaultOptions() Options {
 
 // Validate reports what is wrong as option.Faults.
 func (o *Options) Validate() error {
-	var faults []error
-	atLeastASecond := func(key string, d option.Duration) {
-		if time.Duration(d) < time.Second {
-			faults = append(faults, option.Faultf(key, "must be at least 1s"))
-		}
-	}
-	if o.SilentAfter != 0 {
-		atLeastASecond("silent_after", o.SilentAfter)
-	}
+	const second, tooShort = option.Duration(time.Second), "must be at least 1s"
+	var faults option.Faults
+	faults.Refuse(o.SilentAfter != 0 && o.SilentAfter < second, "silent_after", tooShort)
 	for _, pattern := range slices.Sorted(maps.Keys(o.Devices)) {
-		atLeastASecond("devices."+pattern, o.Devices[pattern])
+		faults.Refuse(o.Devices[pattern] < second, "devices."+pattern, tooShort)
 	}
-	atLeastASecond("forget_after", o.ForgetAfter)
-	if o.MaxDevices < 1 || o.MaxDevices > 1_000_000 {
-		faults = append(faults, option.Faultf("max_devices", "must be from 1 to 1,000,000"))
-	}
-	if o.ValuesMemory > 1<<30 {
-		faults = append(faults, option.Faultf("values_memory", "must be at most 1GiB"))
-	}
+	faults.Refuse(o.ForgetAfter < second, "forget_after", tooShort)
+	faults.Refuse(o.MaxDevices < 1 || o.MaxDevices > 1_000_000, "max_devices", "must be from 1 to 1,000,000")
+	faults.Refuse(o.ValuesMemory > 1<<30, "values_memory", "must be at most 1GiB")
 	return errors.Join(faults...)
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/config/option"
+	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/internal/pattern"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -62,20 +63,11 @@ func (c *Common) rule(name string) *rule {
 	}
 }
 
-// checks collects faults.
-type checks []error
-
-func (c *checks) add(wrong bool, key, message string, args ...any) {
-	if wrong {
-		*c = append(*c, option.Faultf(key, message, args...))
-	}
-}
-
-func (c *Common) check(faults *checks) {
+func (c *Common) check(faults *option.Faults) {
 	const longestHold = option.Duration(365 * 24 * time.Hour)
-	faults.add(len(c.Message) > longestMessage, "message", "is longer than %d bytes", longestMessage)
-	faults.add(c.Hold > longestHold, "hold", "is longer than %v", longestHold)
-	faults.add(c.ClearHold > longestHold, "clear_hold", "is longer than %v", longestHold)
+	faults.Refusef(len(c.Message) > longestMessage, "message", "is longer than %d bytes", longestMessage)
+	faults.Refusef(c.Hold > longestHold, "hold", "is longer than %v", longestHold)
+	faults.Refusef(c.ClearHold > longestHold, "clear_hold", "is longer than %v", longestHold)
 }
 
 // A Selector picks values. In a pattern, * stands for any text.
@@ -85,11 +77,11 @@ type Selector struct {
 	Field       []string            `yaml:"field" required:"true" help:"Patterns, one of which the field's name must match."`
 }
 
-func (s *Selector) check(faults *checks, prefix string) {
+func (s *Selector) check(faults *option.Faults, prefix string) {
 	const empty = "an empty list matches nothing; give a name or a pattern"
-	faults.add(len(s.Field) == 0, prefix+"field", empty)
+	faults.Refusef(len(s.Field) == 0, prefix+"field", empty)
 	for key, patterns := range s.Tags {
-		faults.add(len(patterns) == 0, prefix+"tags."+key, empty)
+		faults.Refusef(len(patterns) == 0, prefix+"tags."+key, empty)
 	}
 }
 
@@ -124,22 +116,20 @@ type Range struct {
 
 // Validate implements Options.
 func (o *Range) Validate() error {
-	var faults checks
+	var faults option.Faults
 	o.Selector.check(&faults, "")
 	o.Common.check(&faults)
 	low, high := o.limits()
-	faults.add(o.Min == nil && o.Max == nil, "max", "a range needs min, max or both")
-	faults.add(o.Min != nil && !isFinite(low), "min", "must be a finite number")
-	faults.add(o.Max != nil && !isFinite(high), "max", "must be a finite number")
-	faults.add(low > high, "min", "is above max; for an alarm between two values, write when: inside")
-	faults.add(o.Hysteresis < 0 || !isFinite(o.Hysteresis), "hysteresis", "must be a number that is not negative")
-	faults.add(low <= high && o.When == "outside" && shifted(low, o.Hysteresis) > shifted(high, -o.Hysteresis),
+	faults.Refusef(o.Min == nil && o.Max == nil, "max", "a range needs min, max or both")
+	faults.Refusef(o.Min != nil && !number.Finite(low), "min", "must be a finite number")
+	faults.Refusef(o.Max != nil && !number.Finite(high), "max", "must be a finite number")
+	faults.Refusef(low > high, "min", "is above max; for an alarm between two values, write when: inside")
+	faults.Refusef(o.Hysteresis < 0 || !number.Finite(o.Hysteresis), "hysteresis", "must be a number that is not negative")
+	faults.Refusef(low <= high && o.When == "outside" && shifted(low, o.Hysteresis) > shifted(high, -o.Hysteresis),
 		"hysteresis", "is more than half the range, so no value could clear the alarm")
-	faults.add(len(o.Unit) > 32, "unit", "is longer than 32 bytes")
+	faults.Refusef(len(o.Unit) > 32, "unit", "is longer than 32 bytes")
 	return errors.Join(faults...)
 }
-
-func isFinite(f float64) bool { return math.Abs(f) <= math.MaxFloat64 }
 
 func (o *Range) limits() (low, high float64) {
 	low, high = math.Inf(-1), math.Inf(1)
@@ -168,13 +158,13 @@ type Script struct {
 
 // Validate implements Options.
 func (o *Script) Validate() error {
-	var faults checks
+	var faults option.Faults
 	o.check(&faults)
-	faults.add(len(o.Signals) == 0 || len(o.Signals) > 64, "signals", "name from 1 to 64 signals")
+	faults.Refusef(len(o.Signals) == 0 || len(o.Signals) > 64, "signals", "name from 1 to 64 signals")
 	for _, name := range slices.Sorted(maps.Keys(o.Signals)) {
 		signal := o.Signals[name]
 		signal.check(&faults, "signals."+name+".")
 	}
-	faults.add(o.Window < 1 || o.Window > longestWindow, "window", "must be from 1 to %d samples", longestWindow)
+	faults.Refusef(o.Window < 1 || o.Window > longestWindow, "window", "must be from 1 to %d samples", longestWindow)
 	return errors.Join(append(faults, o.load())...)
 }
