@@ -4,9 +4,9 @@ package transcode
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -59,8 +59,8 @@ func Invalid(name string, payload []byte, cause error) error {
 	if utf8.Valid(payload) && !bytes.ContainsFunc(payload, isControl) {
 		return fmt.Errorf("the payload is text, not %s: %q; check the route's format, or its unwrap if this is Base64", name, format.Excerpt(payload))
 	}
-	if errors.Is(cause, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("invalid %s: it is cut off, or claims more bytes than it has", name)
+	if place, cut := strings.CutSuffix(cause.Error(), io.ErrUnexpectedEOF.Error()); cut {
+		return fmt.Errorf("invalid %s: %sit is cut off, or claims more bytes than it has", name, place)
 	}
 	return fmt.Errorf("invalid %s: %w", name, cause)
 }
