@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -537,6 +538,38 @@ func TestLateReadingsOfSeveralIntervalsHaveEachSentInFullOnce(t *testing.T) {
 		r.expectWithinOne()
 		if sent := r.drain.Status().Thinning; sent.Out > sent.In {
 			t.Errorf("%d points were sent of %d", sent.Out, sent.In)
+		}
+	})
+}
+
+func TestFrequentLateReadingsAndKillsCostLittleMoreThanNoDeadband(t *testing.T) {
+	withThinRig(t, func(r *thinRig) {
+		r.deadband("1")
+		r.start()
+		var sent atomic.Int64
+		p, late := newPlant(r, 0), map[int][]row{}
+		r.db.fate = func(rows []row) (time.Duration, bool, sink.Result) {
+			sent.Add(int64(len(rows)))
+			return 0, true, sink.Result{Verdict: sink.Written}
+		}
+		const seconds = 1200
+		for i := range seconds {
+			due := i
+			if p.random.IntN(100) < 3 {
+				due += p.random.IntN(300)
+			}
+			late[due] = append(late[due], reading("d", time.Now(), map[string]any{"v": p.walk("v", 0.3)}))
+			if len(late[i]) > 0 {
+				r.add(late[i]...)
+			}
+			if r.pass(time.Second); i%400 == 399 {
+				r.kill()
+			}
+		}
+		r.expectWithinOne()
+		// A reading may go once for the deadband, and once more for all the late ones before it.
+		if given := len(r.readings); int(sent.Load()) > given+given/4 {
+			t.Errorf("%d points were sent of %d", sent.Load(), given)
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package thin
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -51,28 +52,39 @@ func (t *Thinner) repair(s *series, from int64, again spool.Ranges) {
 	span := t.restOfInterval(s, from)
 	s.seen.add(span, 1, t.now)
 	s.stretches = slices.DeleteFunc(s.stretches, func(st *stretch) bool { return st.overlaps(span) && (again == nil || !st.again) })
+	parts := []Span{span}
 	if again == nil {
-		if span = s.noteRepaired(span); span.First >= span.Last {
-			return
-		}
-		span.First++
+		parts = s.noteRepaired(span)
 	}
-	t.repairs = append(t.repairs, repair{s.id, span, again, math.MaxInt64, t.hold()})
+	for _, part := range parts {
+		t.repairs = append(t.repairs, repair{s.id, part, again, math.MaxInt64, t.hold()})
+	}
 }
 
-// noteRepaired returns the part of a span that no earlier repair has sent, with the first time of the rest.
-func (s *state) noteRepaired(span Span) Span {
+// noteRepaired returns the parts of a span that no earlier repair has sent, so that each reading is repaired once however
+// many come late before it. A repair leaves out its first time, which is that of the late reading.
+func (s *state) noteRepaired(span Span) (parts []Span) {
 	const kept = 16
-	if i := slices.IndexFunc(s.repaired, func(done Span) bool { return done.Has(span.Last) }); i >= 0 {
-		done := s.repaired[i]
-		s.repaired[i] = done.union(span)
-		return Span{span.First, done.First}
+	from, whole := span.First, span
+	s.repaired = slices.DeleteFunc(s.repaired, func(done Span) bool {
+		if !done.overlaps(span) {
+			return false
+		}
+		if from < done.First {
+			parts = append(parts, Span{from + 1, done.First})
+		}
+		from, whole = done.Last, whole.union(done)
+		return true
+	})
+	if from < span.Last {
+		parts = append(parts, Span{from + 1, span.Last})
 	}
 	if len(s.repaired) == kept {
 		s.repaired = slices.Delete(s.repaired, 0, 1)
 	}
-	s.repaired = append(s.repaired, span)
-	return span
+	at, _ := slices.BinarySearchFunc(s.repaired, whole.First, func(done Span, first int64) int { return cmp.Compare(done.First, first) })
+	s.repaired = slices.Insert(s.repaired, at, whole)
+	return parts
 }
 
 func (t *Thinner) emitRepairs(ctx context.Context, out *record.Batch, hasRoom func() bool) error {

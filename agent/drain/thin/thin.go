@@ -102,7 +102,7 @@ type state struct {
 	windows   []*window
 	// resent is like seen, for the readings that are being sent again.
 	resent spans
-	// repaired has the latest spans of which every reading has been sent, or is about to be.
+	// repaired has the latest spans of which every reading has been sent, or is about to be. They ascend, and do not overlap.
 	repaired []Span
 }
 
