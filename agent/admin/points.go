@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/internal/wire"
+	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/store/history"
 )
@@ -62,6 +63,9 @@ func seenPoints(ctx context.Context, a *api, q SeenQuery) (SeenPoints, error) {
 		if listed {
 			page.Listed++
 			continue
+		}
+		if _, text := r.Value.(string); text && r.Series.Measurement() == "opcua" && strings.HasSuffix(r.Field, points.QualitySuffix) {
+			continue // A quality follows its point, and needs no row.
 		}
 		device, _ := r.Series.Tag(record.DeviceTag)
 		page.Points = append(page.Points, SeenPoint{device, point, r.Field, r.Series.Measurement(), wire.Excerpt(fmt.Sprint(r.Value))})

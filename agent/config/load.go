@@ -68,6 +68,7 @@ func (l *loader) config(root place) (*Config, error) {
 	l.fillValid(root.field("alerts"), &c.Alerts)
 	l.checkRouteInputs(c)
 	l.checkSharing(c)
+	l.checkListOwners(c)
 	c.Commands = l.commands(root.field("commands"), c)
 	if err := l.Err(); err != nil || l.isSigning() {
 		return nil, err

@@ -2,12 +2,16 @@ package config
 
 import (
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/internal/wire"
 	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -28,6 +32,31 @@ func (l *loader) readList(p place, r *route.Options) {
 		l.lists[r.Points] = list
 	}
 	r.List = list
+}
+
+// checkListOwners finds the rows of shared lists that nothing would read.
+func (l *loader) checkListOwners(c *Config) {
+	if l.Err() != nil {
+		return // A list with faults has no users.
+	}
+	lists := slices.Collect(maps.Values(l.lists))
+	for _, in := range c.Inputs {
+		if list := in.Traits().Points; list != nil {
+			lists = append(lists, list)
+		}
+	}
+	for _, list := range lists {
+		for _, owner := range slices.Sorted(maps.Keys(list.Owners)) {
+			if slices.ContainsFunc(lists, func(other *points.List) bool { return other.File == list.File && other.Input == owner }) {
+				continue
+			}
+			cause := fmt.Sprintf("%q is no modbus or opcua input that has this list as its points; leave the cell empty for routes", wire.Excerpt(owner))
+			if owner == "" {
+				cause = "a row without an input is for routes, but none has this list as its points"
+			}
+			l.Add(Fault{File: list.File, Line: list.Owners[owner], Key: points.ColumnInput, Cause: cause})
+		}
+	}
 }
 
 func pointCatalog(c *Config) (catalog points.Catalog) {

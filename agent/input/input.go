@@ -43,8 +43,7 @@ type Options interface {
 type Traits struct {
 	// NoRoutes says that the input hands over only finished records, so it needs no route.
 	NoRoutes bool
-	// Points is the input's point list, if it has one. The intake applies it to the records of Decoded, whose
-	// measurement is the input's type and whose fields have the raw values under the rows' Point.
+	// Points is the input's point list, if it has one. Its records have the input's type as their measurement.
 	Points *points.List
 	// Shared says that other agents get a part of each topic's messages.
 	Shared bool
@@ -113,6 +112,9 @@ type Env struct {
 // Warn raises a standing warning: something that needs a person although data flows. The text gives the cause
 // and the remedy, and no secret. An empty text withdraws the key. Any goroutine may call it under any lock.
 func (e Env) Warn(key, text string) { e.Warnings.Warn(key, text) }
+
+// Unread is the key under which an input warns that it cannot read some of its points.
+const Unread = "unread"
 
 // Pool returns Memory, or without it a pool of the same size.
 func (e Env) Pool() *budget.Pool {
@@ -224,6 +226,9 @@ type Message struct {
 // records of a route. A Stamped record gets the receive time, whatever its Time.
 type Decoded struct {
 	Records record.Batch
+	// Points, if set, is the list that the intake applies to the records, whose fields have the raw values under the
+	// rows' Point. It comes with them, since during a reload an input may be ahead of the intake or behind it.
+	Points *points.List
 	// Due, if set, is the round time of a poll. Stamped records get it in place of the receive time.
 	Due int64
 	// Forwarded says that the records come from another agent. Their times are final, and that agent tracks the

@@ -10,36 +10,27 @@ import (
 
 // listed applies the point list of an input that makes records itself, as a route applies its own.
 type listed struct {
-	use    *points.Use
-	stages []process.Stage
-
-	// The port's turn guards the rest.
+	use       *points.Use
+	stages    []process.Stage
 	converter *convert.Stage
 	batch     process.Batch
 	misfits   uint32
 }
 
-// SetPoints gives the inputs their point lists, and forgets the earlier values that no formula wants any more.
-// It comes before SetRules, and before an input starts.
-func (in *Intake) SetPoints(catalog points.Catalog) {
-	lists := map[*Port]*listed{}
-	for _, source := range catalog {
-		if source.Input == "" {
-			continue
+func (p *Port) newListed(use *points.Use) *listed {
+	l := &listed{use: use, stages: use.Stages(p.intake.stages.memory)}
+	l.converter = convert.NewStage(convert.Rules{List: use}, func(cause error) {
+		if l.misfits++; l.misfits == 1 {
+			p.intake.log.Warn("a value is kept only as text", "input", p.name, "reason", cause)
 		}
-		l := &listed{use: source.Use, stages: source.Use.Stages(in.stages.memory)}
-		l.converter = convert.NewStage(convert.Rules{List: source.Use}, func(cause error) {
-			if l.misfits++; l.misfits == 1 {
-				in.log.Warn("a value is kept only as text", "input", source.Input, "reason", cause)
-			}
-		})
-		lists[in.Port(source.Input)] = l
-	}
+	})
+	return l
+}
+
+// SetPoints takes the point lists, and forgets the earlier values that no formula wants any more. It comes before SetRules.
+func (in *Intake) SetPoints(catalog points.Catalog) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, p := range in.ports {
-		p.listed.Store(lists[p])
-	}
 	in.stages.catalog = catalog
 	// Every segment starts with a copy of the state.
 	in.stages.memory.Keep(in.spool.Stats().Cap/16, catalog.Remembers)
@@ -60,10 +51,14 @@ func (in *Intake) PointLists() []points.Usage {
 
 // convert returns the records that an input has made, with the names, types and scales of its list.
 func (p *Port) convert(j *job) *record.Batch {
-	d, l := j.message.Decoded, p.listed.Load()
-	if l == nil || d.Forwarded {
+	d := j.message.Decoded
+	if d.Points == nil {
 		return &d.Records
 	}
+	if p.listed == nil || p.listed.use != d.Points.Use() {
+		p.listed = p.newListed(d.Points.Use())
+	}
+	l := p.listed
 	j.listed, l.misfits, l.batch = l, 0, process.Batch{Records: &d.Records}
 	l.converter.Process(&l.batch)
 	j.result.Notes[format.FieldDropped] = l.misfits

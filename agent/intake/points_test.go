@@ -126,12 +126,19 @@ func TestLimitsRaiseAlarmsThatOutlastAChangedList(t *testing.T) {
 
 func TestAnInputsListAppliesAsARoutesDoes(t *testing.T) {
 	r := newAlarmRig(t)
-	list := r.list("device,address,point,name,scale,bits,unit,max,formula\nmeter,40001,v,volts,0.1,,V,250\nmeter,40001,v,odd,,0\nmeter,,,twice,,,,,2 * volts", points.Dialect{Polled: true})
+	list := r.list("device,address,point,name,scale,bits,unit,max,formula\nmeter,40001,v,volts,0.1,,V,250\nmeter,40001,v,odd,,0\nmeter,,,twice,,,,,2 * volts", points.Dialect{Input: "in"})
 	r.intake.SetPoints(points.Catalog{{Use: list.Use(), Input: "in", Owns: func(s record.Series) bool { return s.Measurement() == "m" }}})
 	r.intake.SetRules(nil)
-	r.send(r.open("", false), polled(0, 2503), polled(0, 0.5))
+	under := func(list *points.List, v float64) input.Message {
+		m := polled(0, v)
+		m.Decoded.Points = list
+		return m
+	}
+	// During a reload, an input may have another list than the intake.
+	next := r.list("address,point,name,scale\n40001,v,kv,0.001", points.Dialect{Input: "in"})
+	r.send(r.open("", false), under(list, 2503), under(list, 0.5), under(next, 2000))
 	rows := r.rows()
-	if got := fmt.Sprint(rows[0].Fields, rows[1].Fields); got != "map[odd:true twice:500.6 volts:250.3] map[odd__string:0.5 twice:0.1 volts:0.05]" {
+	if got := fmt.Sprint(rows[0].Fields, rows[1].Fields, rows[2].Fields); got != "map[odd:true twice:500.6 volts:250.3] map[odd__string:0.5 twice:0.1 volts:0.05] map[kv:2]" {
 		t.Errorf("got %s", got)
 	}
 	r.wantAlarms("raised points.csv volts 250.3V of 250", "cleared points.csv volts 0.05V of 250")

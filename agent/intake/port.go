@@ -6,7 +6,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -34,8 +33,8 @@ type Port struct {
 	message format.Message
 	records record.Batch
 	staged  process.Batch
-	// listed is nil unless the input has a point list.
-	listed atomic.Pointer[listed]
+	// listed has the input's latest point list. The port's turn guards it.
+	listed *listed
 	// onLarge is takeLargeTurn, kept here because making a method value allocates.
 	onLarge      func()
 	hasLargeTurn bool

@@ -62,7 +62,7 @@ func (k checkCommand) Run(c *console) error {
 		}
 	}
 	for _, list := range cfg.Points.Lists() {
-		fmt.Fprintf(table, "points\t%s, %s", list.File, status.Counted(uint64(len(list.Rows)), "row"))
+		fmt.Fprintf(table, "points\t%s, %s", withShare(list.File, list.Share()), status.Counted(uint64(len(list.Rows)), "row"))
 		if len(list.Notes) > 0 {
 			fmt.Fprintf(table, "; taken as notes: %s", printable(strings.Join(list.Notes, ", ")))
 		}

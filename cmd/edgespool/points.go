@@ -76,7 +76,7 @@ func (p *pointsCommand) rows(j *job) (rows [][]string, listed int, err error) {
 // pointListLines is the part of status.
 func pointListLines(lists []points.Usage) (lines []string) {
 	for _, list := range lists {
-		name := filepath.Base(list.File)
+		name := withShare(filepath.Base(list.File), list.Share)
 		if list.UnmatchedRows == 0 {
 			lines = append(lines, fmt.Sprintf("%s: all rows have matched (%s)", name, grouped(uint64(list.Rows))))
 		} else {
@@ -89,6 +89,13 @@ func pointListLines(lists []points.Usage) (lines []string) {
 		}
 	}
 	return lines
+}
+
+func withShare(file, share string) string {
+	if share == "" {
+		return file
+	}
+	return fmt.Sprintf("%s (%s)", file, share)
 }
 
 func somePlaces(places []points.Place, count int) string {

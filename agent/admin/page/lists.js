@@ -6,8 +6,10 @@ import {counted, number} from './text.js';
 const ask = asker('status');
 let lists = [], open = null, named = {}, askedFor;
 
-actions.pointList = file => {
-  [open, askedFor] = [open === file ? null : file];
+const nameOf = ({file, share}) => share ? `${file} (${share})` : file;
+
+actions.pointList = name => {
+  [open, askedFor] = [open === name ? null : name];
   refreshLists({point_lists: lists});
 };
 
@@ -24,15 +26,16 @@ export async function refreshLists(s) {
 
 const draw = () => show('lists', h('div.head', h('h2', 'Point lists')), h('ul.list', lists.map(listView)));
 
-function listView({file, rows, unmatched_rows: unmatched, unlisted_points: unlisted}) {
-  const found = open === file && named.answer?.point_lists.find(list => list.file === file);
+function listView(list) {
+  const {rows, unmatched_rows: unmatched, unlisted_points: unlisted} = list, name = nameOf(list);
+  const found = open === name && named.answer?.point_lists.find(other => nameOf(other) === name);
   return h(`li.${unmatched ? 'warning' : 'ok'}`,
     h('div.head',
-      h('div.grows', h('b.dotted', file),
+      h('div.grows', h('b.dotted', name),
         h('p', unmatched ? `${number(unmatched)} of ${counted(rows, 'row')} matched nothing yet.` : 'Every row has matched a point.',
           unlisted > 0 && ` ${counted(unlisted, 'point')} came without a row.`)),
-      unmatched + unlisted > 0 && button('pointList', file, open === file ? 'Hide' : 'Show', {'aria-expanded': String(open === file)})),
-    open === file && failure(named.error),
+      unmatched + unlisted > 0 && button('pointList', name, open === name ? 'Hide' : 'Show', {'aria-expanded': String(open === name)})),
+    open === name && failure(named.error),
     found && [places('Rows that matched nothing', found.unmatched, unmatched), places('Points without a row', found.unlisted, unlisted)]);
 }
 

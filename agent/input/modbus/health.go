@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/modbus/line"
 	"github.com/edgespool/edgespool/agent/input/modbus/register"
 	"github.com/edgespool/edgespool/agent/input/modbus/sunspec"
@@ -87,7 +88,7 @@ func (p *poller) report() {
 	} else {
 		p.env.Intake.Report(nil)
 	}
-	p.env.Warn("devices", errorText(first))
+	p.env.Warn(input.Unread, errorText(first))
 }
 
 // explainSilence names the likely cause of a request without an answer.

@@ -164,7 +164,7 @@ func (o *Options) readList() (*points.List, error) {
 		return nil, &option.Fault{Key: "points", Err: err}
 	}
 	endpoint := o.endpoint()
-	dialect := points.Dialect{Polled: true, Row: func(row *points.Row) error { return o.checkRow(row, endpoint) }}
+	dialect := points.Dialect{Input: o.name, Row: func(row *points.Row) error { return o.checkRow(row, endpoint) }}
 	if isKepware(table) {
 		return o.readKepware(table, dialect)
 	}
@@ -260,5 +260,5 @@ func (o *Options) newSpec(name string, rows []*points.Row) (*deviceSpec, error) 
 	case declared:
 		return nil, option.Faultf("devices."+name, "no row of the point list has an address for this device; check its name, or set sunspec: true")
 	}
-	return nil, option.Faultf("points", "no row has an address for the device %s", name)
+	return nil, option.Faultf("points", "no row has an address for the device %s; if the list has a column input, write %s there", name, o.name)
 }

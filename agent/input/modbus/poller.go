@@ -181,7 +181,7 @@ func (p *poller) poll(ctx context.Context, d *polled, now time.Time) {
 	}
 	p.decoded.Records.Reset()
 	if d.appendRecord(&p.decoded.Records, &p.shapes, p.due); p.decoded.Records.Len() > 0 {
-		p.decoded.Due = slot
+		p.decoded.Due, p.decoded.Points = slot, p.options.list
 		// The intake counts what it refuses.
 		_, _ = p.stream.Submit(&input.Message{Topic: measurement + "/" + d.name, Decoded: &p.decoded})
 	}

@@ -94,6 +94,7 @@ func (c *collector) session(ctx context.Context) error {
 		collector: c, Session: session, plan: newPlan(options), stop: stop,
 		subscribed: make(chan struct{}), newGaps: make(chan struct{}, 1), presences: map[*device]input.Stream{},
 	}
+	s.locked(func() { c.writer.decoded.Points = options.list })
 	s.locked(s.resolveListed)
 	c.current.Store(s)
 	s.checkNodes(c.options.Load())
@@ -122,10 +123,24 @@ func (c *collector) renew(o *Options) {
 }
 
 func (s *subscriber) checkNodes(o *Options) {
-	if !slices.EqualFunc(s.plan.options.listed(), o.listed(), func(a, b *points.Row) bool {
-		return a.Device == b.Device && a.Point == b.Point && a.Address == b.Address && a.Every == b.Every
-	}) {
+	if !s.hasNodesOf(o) {
 		s.stop(errNewNodes)
+	}
+}
+
+func (s *subscriber) hasNodesOf(o *Options) bool {
+	return slices.EqualFunc(s.plan.options.listed(), o.listed(), func(a, b *points.Row) bool {
+		return a.Device == b.Device && a.Point == b.Point && a.Address == b.Address && a.Every == b.Every
+	})
+}
+
+// followList takes up the list of a reload, unless that needs a new session.
+func (s *subscriber) followList() {
+	if o := s.options.Load(); o.list != s.writer.decoded.Points && s.hasNodesOf(o) {
+		s.writer.decoded.Points = o.list
+		for _, n := range s.plan.nodes {
+			n.match(o.list)
+		}
 	}
 }
 

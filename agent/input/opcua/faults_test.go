@@ -11,6 +11,7 @@ import (
 	"github.com/gopcua/opcua/ua"
 
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/test/plc"
 )
@@ -303,5 +304,23 @@ func TestAWriteWithoutAnAnswerIsNotSentAgain(t *testing.T) {
 	r.awaitRows(counted("a", 0, 0), counted("a", 2, 2))
 	if n := server.Writes(); n != 1 {
 		t.Errorf("%d writes", n)
+	}
+}
+
+func TestANodeThatDoesNotChangeMatchesItsRowAfterARestartAndAReload(t *testing.T) {
+	r, _ := onStandIn(t, plc.Habits{}, "a")
+	list := []string{"address,name", "ns=1;s=a,a", "ns=1;s=absent,absent"}
+	r.setList(list...)
+	r.start()
+	r.await("the value", func() bool { return slices.ContainsFunc(r.points(), func(p point) bool { return p.field == "a" }) })
+	r.running.Stop()
+	for _, begin := range []func(){r.start, func() { must(t, r.Validate()); must(t, r.Traits().Renew(r.collector, nil)) }} {
+		r.Options = new(*r.Options)
+		r.setList(list...)
+		begin()
+		r.await("only the absent node is unmatched", func() bool {
+			unmatched := points.Usages([]*points.Use{r.list.Use()})[0].Unmatched
+			return len(unmatched) == 1 && unmatched[0].Point == "absent"
+		})
 	}
 }

@@ -63,6 +63,8 @@ type node struct {
 	subscription *subscription
 	item, queue  uint32
 	missing      error
+	// found says that the server has given its value or its quality.
+	found bool
 	// gone says that the server has dropped the node from under its item.
 	gone bool
 	// resuming says that values may have been missed before the next one.
@@ -75,9 +77,23 @@ func (n *node) String() string { return fmt.Sprintf("%s of %s (%s)", n.name, n.d
 
 func (n *node) qualityName() string {
 	if n.quality == "" {
-		n.quality = n.device.claim(strings.NewReplacer("_*", "", "[*]", "", "*", "").Replace(n.name) + "_quality")
+		n.quality = n.device.claim(strings.NewReplacer("_*", "", "[*]", "", "*", "").Replace(n.name) + points.QualitySuffix)
 	}
 	return n.quality
+}
+
+// match tells a list of a node that was found, since a value that has not changed never passes the intake.
+func (n *node) match(list *points.List) {
+	if list == nil || !n.found || n.hasParts {
+		return
+	}
+	rows := list.Use().Device(n.device.name)
+	if len(n.elements) == 0 {
+		rows.Take(n.name, nil)
+	}
+	for _, name := range n.elements {
+		rows.Take(name, nil)
+	}
 }
 
 // elementName puts the indexes in place of the * in the node's name, or else after it.

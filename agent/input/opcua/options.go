@@ -7,6 +7,7 @@ package opcua
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -36,7 +37,7 @@ type Options struct {
 
 // NewOptions returns the defaults.
 func NewOptions() input.Options {
-	return &Options{Server: client.Defaults(), Every: option.Duration(250 * time.Millisecond)}
+	return &Options{name: measurement, Server: client.Defaults(), Every: option.Duration(250 * time.Millisecond)}
 }
 
 // NewDraftOptions is NewOptions for the commands that find a server's fingerprint and write its point list. Neither
@@ -79,7 +80,7 @@ func (o *Options) Validate() error {
 
 func (o *Options) readList() (err error) {
 	addresses := map[[2]string]client.Address{}
-	o.list, err = points.Read(o.Points, points.Dialect{Polled: true, Row: func(row *points.Row) (err error) {
+	o.list, err = points.Read(o.Points, points.Dialect{Input: o.name, Row: func(row *points.Row) (err error) {
 		if row.RawType != "" && !slices.Contains(serverTypes, strings.ToLower(row.RawType)) {
 			if row.Type, err = convert.ParseType(row.RawType); err != nil {
 				return &option.Fault{Key: points.ColumnType, Err: err}
@@ -107,7 +108,7 @@ func (o *Options) readList() (err error) {
 		return nil
 	}})
 	if err == nil && len(addresses) == 0 && len(o.Browse) == 0 {
-		return errors.New("the list has no row with an address, and the input has no key browse")
+		return fmt.Errorf("the list has no row with an address for the input %s, which has no key browse either", o.name)
 	}
 	return err
 }

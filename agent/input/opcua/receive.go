@@ -61,6 +61,7 @@ func (s *subscriber) take(answer *ua.PublishResponse) error {
 	}
 	sub, message := s.subscriptions[at], answer.NotificationMessage
 	s.writer.noteClock(answer.ResponseHeader.Timestamp)
+	s.followList()
 	if len(message.NotificationData) == 0 {
 		return nil
 	}
@@ -111,6 +112,10 @@ func (s *subscriber) takeChanges(sub *subscription, changes []*ua.MonitoredItemN
 		last, resuming := &n.mark.last, n.resuming || overflowed
 		n.arrived, n.resuming, n.gone = 0, false, sample.status == ua.StatusBadNodeIDUnknown
 		sub.hear(now)
+		if !n.found && !n.gone {
+			n.found = true
+			n.match(w.decoded.Points)
+		}
 		// A subscription begins with each node's present value, which is stored already unless it has changed.
 		if last.count > 0 && last.time == sample.time && last.digest == sample.digest {
 			continue

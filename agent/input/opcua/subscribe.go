@@ -154,7 +154,7 @@ func (s *subscriber) report(first bool) {
 	if len(missing) > 0 {
 		warning = fmt.Sprintf("%d of %d nodes cannot be collected, such as %s: %v", len(missing), len(s.plan.nodes), missing[0], missing[0].missing)
 	}
-	s.env.Warn("missing", warning)
+	s.env.Warn(input.Unread, warning)
 	switch {
 	case len(s.plan.nodes) == 0:
 		s.env.Intake.Report(errors.New("browsing has found no variable"))

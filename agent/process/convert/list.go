@@ -18,6 +18,8 @@ type Device interface {
 	Own(point string) Listed
 	// Take is Own for a point that has come. It also appends the rows that make further fields of its bits.
 	Take(point string, parts []Listed) (Listed, []Listed)
+	// Quality reports whether a text without a row of its own is the quality of a point, whose name it then follows.
+	Quality(field string) (as string, is bool)
 	// Stored returns the row whose values have this name, or nil.
 	Stored(field string) *Setting
 }

@@ -161,6 +161,10 @@ func (s *Stage) plan(r *record.Record) (*plan, error) {
 			var own Listed
 			var parts []Listed
 			if key.device != nil {
+				if as, is := key.device.Quality(field.Name); is && field.Kind == record.String {
+					add(j, as, Conversion{})
+					continue
+				}
 				own, parts = key.device.Take(field.Name, nil)
 			}
 			renamed, _ := s.rename.New(field.Name)

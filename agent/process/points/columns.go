@@ -11,6 +11,7 @@ import (
 
 // The columns, by their usual headings.
 const (
+	ColumnInput    = "input"
 	ColumnDevice   = "device"
 	ColumnPoint    = "point"
 	ColumnAddress  = "address"
@@ -33,11 +34,11 @@ const (
 var (
 	pollingColumns = []string{ColumnAddress, ColumnUnitID, ColumnOrder, ColumnEvery, ColumnMissing}
 	numberColumns  = []string{ColumnScale, ColumnOffset, ColumnDeadband, ColumnMin, ColumnMax}
-	allColumns     = slices.Concat([]string{ColumnDevice, ColumnPoint, ColumnName, ColumnType, ColumnUnit, ColumnBits, ColumnFormula}, numberColumns, pollingColumns)
+	allColumns     = slices.Concat([]string{ColumnInput, ColumnDevice, ColumnPoint, ColumnName, ColumnType, ColumnUnit, ColumnBits, ColumnFormula}, numberColumns, pollingColumns)
 
 	// otherHeadings serve for a column that the list lacks under its usual one.
 	otherHeadings = map[string]string{
-		"devices": ColumnDevice, "points": ColumnPoint, "field": ColumnPoint, "datatype": ColumnType, "units": ColumnUnit,
+		"inputs": ColumnInput, "devices": ColumnDevice, "points": ColumnPoint, "field": ColumnPoint, "datatype": ColumnType, "units": ColumnUnit,
 		"factor": ColumnScale, "scalefactor": ColumnScale, "multiplier": ColumnScale, "bit": ColumnBits,
 		"minimum": ColumnMin, "maximum": ColumnMax, "byteorder": ColumnOrder, "wordorder": ColumnOrder,
 	}

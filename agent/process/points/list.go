@@ -25,6 +25,10 @@ type List struct {
 	Rows []Row
 	// Notes are the headings of the columns that mean nothing to the agent.
 	Notes []string
+	// Owners is set if the file's column input shares its rows out. It has the first row of each input, and under ""
+	// that of the routes. Rows then has only those of Input.
+	Owners map[string]int
+	Input  string
 
 	groups map[string]*group
 	// general has the groups of the device patterns, the longest first.
@@ -97,7 +101,7 @@ func newList(rows []Row, dialect Dialect, found *option.Report) (*List, error) {
 	if found.Faults != nil {
 		return nil, found.Err()
 	}
-	if dialect.Polled {
+	if dialect.polled() {
 		var err error
 		if l.use, err = NewUse(l, Keys{}); err != nil {
 			faults, _ := errors.AsType[option.FileFaults](err) // Without keys there are no others.
@@ -107,7 +111,15 @@ func newList(rows []Row, dialect Dialect, found *option.Report) (*List, error) {
 	return l, nil
 }
 
-// Use returns a list of a Polled dialect as its input applies it.
+// Share says whose rows these are, if the file has others too.
+func (l *List) Share() string {
+	if l.Owners == nil {
+		return ""
+	}
+	return cmp.Or(l.Input, "routes")
+}
+
+// Use returns the list of an input as that applies it.
 func (l *List) Use() *Use { return l.use }
 
 // HasLimits reports whether any row gives a min or a max.

@@ -13,7 +13,10 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/edgespool/edgespool/agent/config/option"
+	"github.com/edgespool/edgespool/agent/process"
+	"github.com/edgespool/edgespool/agent/process/convert"
 	"github.com/edgespool/edgespool/agent/process/points"
+	"github.com/edgespool/edgespool/agent/record/recordtest"
 )
 
 func parse(text string) (*points.List, error) {
@@ -182,5 +185,21 @@ func TestLikeDevicesShareTheirDefinitionsButKeepTheirRows(t *testing.T) {
 			*a.Row("y").Scale != 0.1 || *b.Row("y").Scale != 0.2 {
 			t.Errorf("the rows are mixed up in %s", rows)
 		}
+	}
+}
+
+func TestAQualityFollowsItsPointAndNeedsNoRow(t *testing.T) {
+	table, _ := points.ParseTable("p.csv", []byte("point,name,scale\nS1,speed,2\nzone_*,,2\nair_quality,air,"))
+	list, err := points.Parse(table, points.Dialect{Input: "plc"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := process.Batch{Records: recordtest.Batch(recordtest.Row{Measurement: "opcua", Fields: map[string]any{
+		"S1": 1.0, "S1_quality": "Uncertain", "zone_quality": "Bad", "air_quality": "fair",
+	}})}
+	convert.NewStage(convert.Rules{List: list.Use()}, func(cause error) { t.Error(cause) }).Process(&b)
+	got := fmt.Sprint(recordtest.Rows(b.Records)[0].Fields, points.Usages([]*points.Use{list.Use()})[0].Unlisted)
+	if want := "map[air:fair speed:2 speed_quality:Uncertain zone_quality:Bad] []"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -80,12 +80,14 @@ func (r *Row) isPart() bool { return r.Bits.Count > 0 && r.Stored() != r.Point }
 
 // A Dialect is how the user of a list reads its rows. The zero value is that of a route.
 type Dialect struct {
-	// Polled says that rows may have an address.
-	Polled bool
+	// Input is the name of the input that polls. Only its rows may have an address.
+	Input string
 	// Row, if set, checks and completes each row but those with a formula, before the rows are compared with each
 	// other. It has to set Type from RawType, and may set Device. An option.Fault, or several joined, names a column.
 	Row func(*Row) error
 }
+
+func (d Dialect) polled() bool { return d.Input != "" }
 
 // A rowReader gives the cells of a table their meaning.
 type rowReader struct {
@@ -105,20 +107,24 @@ type rowReader struct {
 func Parse(t *Table, dialect Dialect) (*List, error) {
 	found := &option.Report{File: t.File}
 	columns, notes := findColumns(t.Header, found)
-	if _, has := columns[ColumnPoint]; has && !dialect.Polled {
+	reader := rowReader{Dialect: dialect, table: t, columns: columns, marks: findMarks(t, columns), found: found}
+	owners := reader.owners()
+	if owners == nil && reader.isMixed() {
+		return nil, found.Err()
+	}
+	if _, has := columns[ColumnPoint]; has && !dialect.polled() {
 		// Beside the points of a route, an address is a note.
 		for _, column := range pollingColumns {
-			if at, has := columns[column]; has {
+			if at, has := columns[column]; has && owners == nil {
 				notes = append(notes, t.Header.Cell(at))
-				delete(columns, column)
 			}
+			delete(columns, column)
 		}
 	}
-	reader := rowReader{Dialect: dialect, table: t, columns: columns, marks: findMarks(t, columns), found: found}
 	reader.texts, reader.numbers, reader.deadbands = map[string]string{}, map[string]*float64{}, map[Deadband]*Deadband{}
 	rows := make([]Row, 0, len(t.Lines))
 	for _, reader.line = range t.Lines {
-		if before := len(found.Faults); !found.Full() && !reader.isRemark() {
+		if before := len(found.Faults); !found.Full() && !reader.isRemark() && (owners == nil || reader.cell(ColumnInput) == dialect.Input) {
 			if row := reader.row(); len(found.Faults) == before {
 				rows = append(rows, row)
 			}
@@ -126,7 +132,7 @@ func Parse(t *Table, dialect Dialect) (*List, error) {
 	}
 	list, err := newList(rows, dialect, found)
 	if err == nil {
-		list.Notes = notes
+		list.Notes, list.Owners, list.Input = notes, owners, dialect.Input
 	}
 	return list, err
 }
@@ -149,7 +155,7 @@ func (r *rowReader) isRemark() bool {
 		return true
 	}
 	for column, at := range r.columns {
-		if column != ColumnDevice && r.line.Cell(at) != "" && (len(r.line.Cells) > 1 || column != ColumnName) {
+		if column != ColumnDevice && column != ColumnInput && r.line.Cell(at) != "" && (len(r.line.Cells) > 1 || column != ColumnName) {
 			return false
 		}
 	}
@@ -247,15 +253,15 @@ func (r *Row) complete(dialect Dialect, shared map[Definition]*Definition, found
 		if r.Name, r.Point = r.Stored(), ""; r.Name == "" || strings.Contains(r.Name, "*") {
 			fault(ColumnName, "a formula needs a name without a *")
 		}
-	case r.Address != "" && !dialect.Polled:
+	case r.Address != "" && !dialect.polled():
 		fault(ColumnAddress, "only an input that polls has addresses; the list of a route needs the column point")
 	case r.Address != "":
 		r.Point = cmp.Or(r.Point, r.Name, r.Address)
-	case r.Point == "" && dialect.Polled:
+	case r.Point == "" && dialect.polled():
 		fault(ColumnAddress, "the row needs an address or a formula")
 		return
 	case r.Point == "":
-		fault(ColumnPoint, "the row needs a point or a formula")
+		fault(ColumnPoint, "the row needs a point or a formula; if it has an address, name its input in the column input")
 		return
 	}
 	var err error

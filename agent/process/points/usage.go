@@ -20,7 +20,9 @@ const (
 // Usage says how a list fits what has come in since the start or the last reload.
 type Usage struct {
 	File string `json:"file"`
-	Rows int    `json:"rows"`
+	// Share is that of List.
+	Share string `json:"share,omitempty"`
+	Rows  int    `json:"rows"`
 	// UnmatchedRows counts the rows that have met no point, or whose formula has given no value. Unmatched has the first.
 	UnmatchedRows int     `json:"unmatched_rows"`
 	Unmatched     []Place `json:"unmatched"`
@@ -70,7 +72,7 @@ func Usages(uses []*Use) []Usage {
 }
 
 func usageOf(list *List, uses []*Use) Usage {
-	usage := Usage{File: list.File, Rows: len(list.Rows), Unmatched: []Place{}, Unlisted: []Place{}}
+	usage := Usage{File: list.File, Share: list.Share(), Rows: len(list.Rows), Unmatched: []Place{}, Unlisted: []Place{}}
 	for i := range list.Rows {
 		row := &list.Rows[i]
 		place := Place{Line: row.Line, Device: row.Device, Point: cmp.Or(row.Point, row.Name)}

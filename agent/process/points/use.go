@@ -13,6 +13,9 @@ import (
 	"github.com/edgespool/edgespool/agent/record"
 )
 
+// QualitySuffix ends the name of the text in which an input gives the quality of a point.
+const QualitySuffix = "_quality"
+
 // Keys are what a route says about its fields beside its list.
 type Keys struct {
 	convert.Rules
@@ -148,6 +151,14 @@ func (v *view) Take(point string, parts []convert.Listed) (convert.Listed, []con
 		v.use.noteUnlisted(v, point)
 	}
 	return listed(own, point), parts
+}
+
+func (v *view) Quality(field string) (as string, is bool) {
+	point, is := strings.CutSuffix(field, QualitySuffix)
+	if row := v.Row(field); !is || row != nil && row.Point == field {
+		return "", false
+	}
+	return cmp.Or(v.Own(point).As, point) + QualitySuffix, true
 }
 
 func (v *view) Stored(field string) *convert.Setting {
