@@ -9,6 +9,7 @@ import (
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/fleet"
+	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/remote"
 	"github.com/edgespool/edgespool/agent/remote/kept"
 	"github.com/edgespool/edgespool/agent/store/sinkstate"
@@ -135,23 +136,33 @@ func (a followed) Link(name string) (files fleet.Files) {
 
 func (a followed) Parts() map[string]remote.Part {
 	view, parts := a.view.Load(), map[string]remote.Part{}
-	status := view.Verdict()
+	status, warnings := view.Verdict(), view.StandingWarnings()
 	for _, declared := range view.Config.Inputs {
 		in := status.Inputs[declared.Name]
 		part := remote.Part{Problem: in.Problem, Records: in.Records}
-		if in.Failing {
+		if in.GivesNoRecords() {
 			part.Problem = cmp.Or(in.Problem, "most of its messages give no records")
 		}
-		parts["input "+declared.Name] = part
+		name, traits := "input "+declared.Name, declared.Traits()
+		part.Routed = !traits.NoRoutes
+		// An input that has always lacked some points must still reach its server, so those are a part of their own.
+		if parts[name] = part; traits.Points != nil {
+			for _, w := range warnings {
+				if w.Part == name && w.Key == input.Unread {
+					part.Problem = w.Text
+				}
+			}
+			parts["points of the "+name] = part
+		}
 	}
 	for _, declared := range view.Config.Sinks {
 		sink := status.Sinks[declared.Name]
 		part := remote.Part{Records: sink.Delivered}
 		switch {
 		case sink.State == string(drain.Starting) || sink.State == string(drain.Up) && sink.Stalled:
-			part.Problem = "it does not answer"
+			part.Problem, part.Away = "it does not answer", true
 		case sink.State != string(drain.Up):
-			part.Problem = cmp.Or(sink.LastError, "it is "+sink.State)
+			part.Problem, part.Away = cmp.Or(sink.LastError, "it is "+sink.State), true
 		case sink.Failing:
 			part.Problem = "it refuses most records"
 		}

@@ -28,7 +28,7 @@ type Agent interface {
 	Apply(*kept.Version) error
 	// Confirm says that the running version is good, so that nothing need wait for a rollback any longer.
 	Confirm()
-	// Parts has each input and sink, by a name such as "sink db".
+	// Parts has each part by a name that starts with its kind, such as "sink db".
 	Parts() map[string]Part
 	// Link gives the files behind the running sink of this name.
 	Link(sink string) fleet.Files
@@ -49,6 +49,7 @@ type Follower struct {
 	// saved is what the disk has, or nil until that has been read.
 	saved *kept.State
 	trial trial
+	pulse pulse
 
 	nextPoll time.Time
 	// startPause spaces the polls until the source has answered once.
@@ -152,7 +153,7 @@ func (f *Follower) step(ctx context.Context) time.Duration {
 	if f.state.Trial != nil {
 		return f.glance()
 	}
-	return time.Until(f.nextPoll)
+	return min(time.Until(f.nextPoll), f.look())
 }
 
 func (f *Follower) poll(ctx context.Context) {

@@ -168,13 +168,47 @@ func TestAnOutageNeverMakesAGoodVersionBadForGood(t *testing.T) {
 			s.expect("a", "")
 		})
 	})
-	t.Run("of a database that the last version does not reach either", func(t *testing.T) {
+	t.Run("of a database whose sink the version leaves alone, from the start of the trial", func(t *testing.T) {
 		inSite(t, func(s *site) {
 			s.settleOn("a")
-			s.setDown(true, "a", "b")
-			s.settleOn("b")
+			s.serve(s.version("a", time.Now(), ""))
+			s.awaitTrial()
+			s.setDown(true, "a")
+			s.pass(15 * time.Minute)
+			s.expect("a", "")
+			s.expectApplied("a a")
 		})
 	})
+	t.Run("of a database whose sink the version leaves alone", func(t *testing.T) {
+		inSite(t, func(s *site) {
+			s.settleOn("a")
+			first := s.summary().Running
+			s.setDown(true, "a")
+			if s.settleOn("a"); s.summary().Running == first {
+				s.Error("the first version still runs")
+			}
+		})
+	})
+}
+
+func TestAChangeOfASinkThatIsAwayIsJudgedOnceThatIsBack(t *testing.T) {
+	for next, ends := range map[string]struct{ host, refused string }{"b": {"b", ""}, "typo": {"a", "rolled back for good"}} {
+		t.Run(next, func(t *testing.T) {
+			inSite(t, func(s *site) {
+				s.settleOn("a")
+				s.setDown(true, "a", "b", "typo")
+				s.serve(s.version(next, time.Now(), ""))
+				for range 2 * maxStrikes {
+					s.awaitTrial()
+					s.pass(15 * time.Minute)
+					s.expect("a", "to be tried again; it did not reach the sink db")
+				}
+				s.setDown(false, "a", "b")
+				s.pass(2 * day)
+				s.expect(ends.host, ends.refused)
+			})
+		})
+	}
 }
 
 func TestAVersionThatCannotBeOpenedIsTriedTwiceAndOnceMoreAfterAReload(t *testing.T) {
@@ -368,4 +402,22 @@ func TestAWrongDateLocksNoSiteOut(t *testing.T) {
 			s.expect("b", "it is older")
 		})
 	})
+}
+
+func TestAVersionUnderWhichABusyInputHearsNothingIsRolledBack(t *testing.T) {
+	for every, ends := range map[time.Duration]struct{ host, refused string }{
+		time.Second: {"a", "for good; it did not reach the input in within 10m: it makes no more records"},
+		// So slow a device may be silent by chance.
+		15 * time.Minute: {"deaf", ""},
+	} {
+		t.Run(every.String(), func(t *testing.T) {
+			inSite(t, func(s *site) {
+				s.locked(func() { s.devices = every })
+				s.settleOn("a")
+				s.serve(s.version("deaf", time.Now(), ""))
+				s.pass(day)
+				s.expect(ends.host, ends.refused)
+			})
+		})
+	}
 }

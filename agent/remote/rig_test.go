@@ -60,6 +60,10 @@ type site struct {
 	files    map[string][]byte
 	down     map[string]bool
 	records  uint64
+	// devices is the time between two messages, or 0 for none. The version for the host "deaf" hears none.
+	devices time.Duration
+	heard   uint64
+	heardAt time.Time
 	// applied has the host of the sink db for each change, and fetched counts by name.
 	applied []string
 	fetched map[string]int
@@ -216,9 +220,13 @@ func (s *site) Parts() map[string]Part {
 	defer s.mu.Unlock()
 	parts := map[string]Part{}
 	s.records++
+	if s.devices > 0 && time.Since(s.heardAt) >= s.devices && hostOf(s.cfg) != "deaf" {
+		s.heard, s.heardAt = s.heard+1, time.Now()
+	}
+	parts["input in"] = Part{Records: s.heard, Routed: true}
 	for _, declared := range s.cfg.Sinks {
 		if parts["sink "+declared.Name] = (Part{Records: s.records}); s.down[declared.Options.(*sinkOptions).Host] {
-			parts["sink "+declared.Name] = Part{Problem: "connection refused"}
+			parts["sink "+declared.Name] = Part{Problem: "connection refused", Away: true}
 		}
 	}
 	return parts

@@ -124,15 +124,19 @@ func (f *Follower) take(ctx context.Context, signature *signed.Signature) error 
 	if err != nil {
 		return err
 	}
-	if _, err := f.remote.With(version); err != nil {
+	next, err := f.remote.With(version)
+	if err != nil {
 		return err
 	}
-	try := &kept.Try{Version: *version}
+	try := &kept.Try{Version: *version, Busy: f.pulse.busy()}
 	if earlier := f.state.Trial; earlier != nil {
-		try.Reaching, try.Idle = earlier.Reaching, earlier.Idle
+		try.Reaching, try.Idle, try.Busy = earlier.Reaching, earlier.Idle, earlier.Busy
 	} else if try.Reaching, try.Idle = f.survey(ctx); ctx.Err() != nil {
 		return ctx.Err()
 	}
+	// Only the last good version could show whether a sink is silent for the change or for an outage, so this one must reach it.
+	_, changed := f.compareSinks(next)
+	try.Changed = slices.DeleteFunc(changed, func(name string) bool { return !slices.Contains(try.Idle, name) })
 	// The mark reaches the disk first, so that no rollback and no crash lets an older version in.
 	f.state.Refused = ""
 	if err := f.save(); err != nil {
@@ -148,7 +152,7 @@ func (f *Follower) take(ctx context.Context, signature *signed.Signature) error 
 		return errors.Join(err, f.agent.Apply(before))
 	}
 	f.beginTrial()
-	f.log.Info("the centre's configuration is on trial", "version", version.String(), "must_reach", strings.Join(try.Reaching, ", "))
+	f.log.Info("the centre's configuration is on trial", "version", version.String(), "must_reach", strings.Join(slices.Concat(try.Reaching, try.Changed), ", "))
 	return nil
 }
 

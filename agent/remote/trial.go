@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/config"
+	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/internal/loop"
 	"github.com/edgespool/edgespool/agent/remote/kept"
 )
@@ -16,12 +19,22 @@ import (
 // maxStrikes gives a version a second try, in case a server was down just during the first.
 const maxStrikes = 2
 
-// A Part is an input or a sink.
+// A Part is an input, a sink, or the points that an input is to read.
 type Part struct {
 	// Problem is empty while it works.
 	Problem string
+	// Away says that it is a sink which takes nothing, as in an outage.
+	Away bool
 	// Records counts those that it has made or delivered.
 	Records uint64
+	// Routed says that it is an input whose messages need a route. With a wrong topic it works, but hears nothing.
+	Routed bool
+}
+
+// A pulse has the latest looks at the parts.
+type pulse struct {
+	looks [3]map[string]Part
+	next  time.Time
 }
 
 // A trial is what this run has seen of the version that is on trial.
@@ -39,6 +52,25 @@ func (f *Follower) soak() time.Duration { return time.Duration(f.remote.Trial) /
 
 // glance is how often the parts are looked at.
 func (f *Follower) glance() time.Duration { return min(f.soak()/2, time.Second) }
+
+// look notes the parts' counts if that is due, and returns the time until it is again.
+func (f *Follower) look() time.Duration {
+	if p := &f.pulse; !time.Now().Before(p.next) {
+		p.looks, p.next = [3]map[string]Part{p.looks[1], p.looks[2], f.agent.Parts()}, time.Now().Add(f.soak()/2)
+	}
+	return time.Until(f.pulse.next)
+}
+
+// busy lists the routed inputs that have made records between each two looks. For those, a silent trial is no chance.
+func (p *pulse) busy() (names []string) {
+	for name, first := range p.looks[0] {
+		if second := p.looks[1][name].Records; first.Routed && first.Records < second && second < p.looks[2][name].Records {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
 
 // survey divides the running parts into those that work and the others. After a start or an outage, the source may
 // answer before the sinks have tried again, so it gives them a while.
@@ -61,12 +93,28 @@ func (f *Follower) survey(ctx context.Context) (reaching, idle []string) {
 	}
 }
 
+// compareSinks divides the last good version's sinks into those that the next leaves alone, and those that it changes or removes.
+func (f *Follower) compareSinks(next *config.Config) (same, changed []string) {
+	good, err := f.remote.With(f.state.Good)
+	if err != nil {
+		return nil, nil
+	}
+	for _, before := range good.Sinks {
+		if after := next.Sink(before.Name); after != nil && option.Same(before.Options, after.Options) {
+			same = append(same, "sink "+before.Name)
+		} else {
+			changed = append(changed, "sink "+before.Name)
+		}
+	}
+	return same, changed
+}
+
 func (f *Follower) beginTrial() {
 	f.trial = trial{id: f.state.Trial.ID, began: time.Now(), before: f.agent.Parts(), reached: map[string]bool{}}
 }
 
 // judge ends the trial if it can. A part is reached once a record has gone through it, since a server may let
-// anyone connect. Where none comes, it is enough that the part works when the time is up.
+// anyone connect. Where none comes, it is enough that the part works when the time is up, unless it was busy before.
 func (f *Follower) judge(ctx context.Context) {
 	try := f.state.Trial
 	if !f.runs(try.ID) {
@@ -78,28 +126,39 @@ func (f *Follower) judge(ctx context.Context) {
 	}
 	age, limit := time.Since(f.trial.began), time.Duration(f.remote.Trial)
 	parts := f.agent.Parts()
+	if age < f.soak()/2 {
+		// The last version's records may still be on their way, and this one's faults may have yet to show.
+		f.trial.before = parts
+		return
+	}
 	for name, part := range parts {
-		if part.Problem == "" && (age >= limit || part.Records > f.trial.before[name].Records) {
+		if part.Problem == "" && (part.Records > f.trial.before[name].Records || age >= limit && !slices.Contains(try.Busy, name)) {
 			f.trial.reached[name] = true
 		}
 	}
 	missed := missedParts(try, parts, f.trial.reached)
-	if age >= limit && (missed != nil || !f.trial.heard) {
+	if age >= limit && missed != nil {
+		// Going back would not bring back a server that both versions reach in the same way.
+		same, _ := f.compareSinks(f.agent.Config())
+		missed = slices.DeleteFunc(missed, func(name string) bool { return parts[name].Away && slices.Contains(same, name) })
+	}
+	if age >= limit && (len(missed) > 0 || !f.trial.heard) {
 		if _, _ = f.ask(ctx); ctx.Err() != nil { // Its error is in fetchErr.
 			return
 		}
 	}
 	switch {
-	case missed == nil && f.trial.heard && age >= f.soak():
+	case len(missed) == 0 && f.trial.heard && age >= f.soak():
 		f.confirm()
 	case age < limit:
 	case f.isOnlyChoice():
 		f.confirm()
-	case missed == nil:
+	case len(missed) == 0:
 		f.rollBack(fmt.Sprintf("it did not reach the centre within %v: %v", f.remote.Trial, f.fetchErr), false)
 	default:
-		// If the source is out of reach too, the uplink is probably down whatever the version.
-		f.rollBack(fmt.Sprintf("it did not reach the %s within %v: %s", strings.Join(missed, " and the "), f.remote.Trial, parts[missed[0]].Problem), f.fetchErr == nil)
+		// If the source is out of reach too, or a sink was so before, an outage is probably to blame whatever the version.
+		problem := cmp.Or(parts[missed[0]].Problem, "it makes no more records; compare the routes with the devices' topics")
+		f.rollBack(fmt.Sprintf("it did not reach the %s within %v: %s", strings.Join(missed, " and the "), f.remote.Trial, problem), f.fetchErr == nil && len(try.Changed) == 0)
 	}
 }
 
@@ -117,7 +176,7 @@ func (f *Follower) isOnlyChoice() bool {
 func missedParts(try *kept.Try, parts map[string]Part, reached map[string]bool) (missed []string) {
 	kind := func(name string) string { return strings.Fields(name)[0] }
 	owed := map[string]int{}
-	for _, name := range try.Reaching {
+	for _, name := range slices.Concat(try.Reaching, try.Changed) {
 		if _, stays := parts[name]; !stays {
 			owed[kind(name)]++
 		} else if !reached[name] {

@@ -109,4 +109,7 @@ func (m *Monitor) addFailures(s *Status, now time.Time) {
 	}
 }
 
+// GivesNoRecords is Failing without the losses, which are remembered for long after their cause has gone.
+func (in *InputStatus) GivesNoRecords() bool { return in.undecoded || in.unrouted }
+
 const unroutedEvent = "unrouted"

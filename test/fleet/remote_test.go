@@ -199,7 +199,7 @@ sinks: {out: {type: file, dir: out, format: influx}}`, centreAddr, d.dir, string
 	}
 	refused := want[cutOff]
 	want[cutOff] = old[cutOff]
-	awaitGood(t, gateways[cutOff], old[cutOff], "it did not reach the sink hub within 2s")
+	awaitGood(t, gateways[cutOff], old[cutOff], "the sink hub within 2s")
 	uplink.Restore(t)
 	webUplink.Restore(t)
 	awaitTaken(t, gateways[offline], want[offline])

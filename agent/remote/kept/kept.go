@@ -40,6 +40,10 @@ type Try struct {
 	// Reaching lists what the last good configuration was reaching, as in "sink db", and Idle its other parts.
 	Reaching []string `json:"reaching,omitempty"`
 	Idle     []string `json:"idle,omitempty"`
+	// Busy lists the inputs that were steadily making records.
+	Busy []string `json:"busy,omitempty"`
+	// Changed lists the idle sinks whose settings the version changes. It must reach those too.
+	Changed []string `json:"changed,omitempty"`
 }
 
 // A Mark remembers a valid signature, so that no older one is taken.
