@@ -154,7 +154,7 @@ func validEvery(every time.Duration) bool {
 func checkUnit(id int, endpoint line.Endpoint) error {
 	switch {
 	case id < 0 || id > 255:
-		return errors.New("must be a number from 0 to 255")
+		return errors.New("must be a whole number from 0 to 255, without a decimal point")
 	case id == 0 && endpoint.RTU():
 		return errors.New("on a serial line, 0 addresses all units at once, and none answers")
 	}
