@@ -203,3 +203,18 @@ func TestAQualityFollowsItsPointAndNeedsNoRow(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestATextInAMessageIsNoQualityForItsName(t *testing.T) {
+	list, _ := parse("point,name\nair*,room*")
+	use, err := points.NewUse(list, points.Keys{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := process.Batch{Records: recordtest.Batch(recordtest.Row{Measurement: "m", Fields: map[string]any{"air_quality": "fair", "water_quality": "good"}})}
+	convert.NewStage(convert.Rules{List: use}, func(cause error) { t.Error(cause) }).Process(&b)
+	usage := points.Usages([]*points.Use{use})[0]
+	got := fmt.Sprint(recordtest.Rows(b.Records)[0].Fields, usage.UnmatchedRows, usage.UnlistedPoints)
+	if want := "map[room_quality:fair water_quality:good] 0 1"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -155,7 +155,8 @@ func (v *view) Take(point string, parts []convert.Listed) (convert.Listed, []con
 
 func (v *view) Quality(field string) (as string, is bool) {
 	point, is := strings.CutSuffix(field, QualitySuffix)
-	if row := v.Row(field); !is || row != nil && row.Point == field {
+	// In a message, a text such as air_quality is a point like any other.
+	if row := v.Row(field); !is || v.use.list.Input == "" || row != nil && row.Point == field {
 		return "", false
 	}
 	return cmp.Or(v.Own(point).As, point) + QualitySuffix, true
