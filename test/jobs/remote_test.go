@@ -68,6 +68,7 @@ func TestGatewaysConfiguredFromOneDesk(t *testing.T) {
 	uplink.Cut()
 	send("06:05:00", "1100")
 	gateway.awaitWaiting("centre")
+	centre.save(filepath.Join("configs", "points.csv"), p.text("A change", "csv"))
 	centre.follow("A change")
 	gateway.powerCut()
 	send("06:10:00", "1200")
