@@ -16,7 +16,9 @@ import (
 )
 
 func bootSystemd(t *testing.T) container {
-	c := startContainer(t, debian(t, "systemd-sysv", "dbus", "procps", "rpm", "socat"), "--boot")
+	// Only with these can a container's systemd hold a service to its DeviceAllow.
+	t.Setenv("SYSTEMD_NSPAWN_UNIFIED_HIERARCHY", "1")
+	c := startContainer(t, debian(t, "systemd-sysv", "dbus", "procps", "rpm", "socat"), "--boot", "--system-call-filter=bpf")
 	await(t, "the boot", func() error { _, err := try(c.command("systemctl", "is-active", "multi-user.target")); return err })
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -90,12 +92,14 @@ func TestDeb(t *testing.T) {
 	c.sh(t, "dpkg -i "+c.carry(t, artifact(t, "edgespool-slim_*_linux-amd64.deb"))+"; edgespool service status")
 }
 
+const meterPoints = "device,unit_id,name,address,type,scale\nmeter,1,volts,40001,uint16,0.1\n"
+
 // A pseudo-terminal stands for the port, with socat as its cable to the meter.
 func TestTheServicePollsASerialPort(t *testing.T) {
 	c, meter := bootSystemd(t), servers.StartPymodbus(t, "rtu+tcp", map[int]servers.ModbusUnit{1: {Holding: map[int][]uint16{0: {2301}}}})
 	c.sh(t, "dpkg -i "+c.carry(t, artifact(t, "edgespool_*_linux-amd64.deb"))+
 		"; systemd-run socat pty,rawer,link=/dev/ttyMETER,group=dialout,mode=660 tcp:"+strings.TrimPrefix(meter.URL, "rtu+tcp://"))
-	c.save(t, "/etc/edgespool/meter.csv", "device,unit_id,name,address,type,scale\nmeter,1,volts,40001,uint16,0.1\n")
+	c.save(t, "/etc/edgespool/meter.csv", meterPoints)
 	c.save(t, "/etc/edgespool/edgespool.yaml", `inputs:
   bus: {type: modbus, url: "rtu:///dev/ttyMETER", every: 1s, timeout: 1m, points: meter.csv}
 sinks:
@@ -108,6 +112,28 @@ sinks:
 		_, err := try(c.command("grep", "-r", `"volts":230.1`, "/var/lib/edgespool/out"))
 		return err
 	})
+}
+
+// No hardware is behind these nodes, so the one who may open them learns that there is no such device.
+func TestTheServiceMayOpenSerialPortsAndNoOtherDevice(t *testing.T) {
+	c := bootSystemd(t)
+	c.sh(t, "dpkg -i "+c.carry(t, artifact(t, "edgespool_*_linux-amd64.deb"))+"; usermod -aG dialout edgespool")
+	c.save(t, "/etc/edgespool/meter.csv", meterPoints)
+	config := "sinks: {out: {type: file, dir: /var/lib/edgespool/out}}\ninputs:\n"
+	numbers := map[string]string{"ttyS": "4 255", "ttyACM": "166 255", "ttyUSB": "188 511", "other": "60 255"}
+	for name, number := range numbers {
+		c.sh(t, fmt.Sprintf("mknod -m 660 /dev/%s c %s; chgrp dialout /dev/%[1]s", name, number))
+		config += fmt.Sprintf("  %s: {type: modbus, url: \"rtu:///dev/%[1]s\", points: meter.csv}\n", name)
+	}
+	c.save(t, "/etc/edgespool/edgespool.yaml", config)
+	c.sh(t, "edgespool service start")
+	for name := range numbers {
+		want := "no such device"
+		if name == "other" {
+			want = "DeviceAllow"
+		}
+		edgespool(c.edgespool).await(t, name+" to say "+want, func(got status.Status) bool { return strings.Contains(got.Inputs[name].Problem, want) })
+	}
 }
 
 func TestRPM(t *testing.T) {

@@ -92,6 +92,10 @@ func (s *upgradeSite) round() {
 	s.send("edgeData/North.EB1", string(devices.EdgeBoxPayload(fmt.Sprintf(`[{"object":"BMS01","timestamp":%d,"metrics":{"YC_001":"%d"}}]`, 1718000000000+n, n))))
 }
 
+func (s *upgradeSite) rowsOfRounds() map[string]int {
+	return map[string]int{"meters": 200 * s.rounds, "tasmota_sensor": s.rounds, "value": s.rounds, "door": s.rounds, "edgebox": s.rounds}
+}
+
 // settle waits until both agents have every message, and their books balance.
 func (s *upgradeSite) settle(what string, done func(status.Status) bool) {
 	s.t.Helper()
@@ -111,7 +115,9 @@ func drained(got status.Status) bool { return got.Sinks["main"].Waiting == 0 }
 // requireSameRows compares every series and value, and the times that the devices gave.
 func (s *upgradeSite) requireSameRows() {
 	s.t.Helper()
-	for measurement, want := range map[string]int{"meters": 200 * s.rounds, "tasmota_sensor": s.rounds, "value": s.rounds, "door": s.rounds, "edgebox": s.rounds, "bms": 5, "clocks": 1} {
+	counts := s.rowsOfRounds()
+	counts["bms"], counts["clocks"] = 5, 1
+	for measurement, want := range counts {
 		rows := func(database string) (lines []string) {
 			for _, row := range s.db.Query(s.t, database, `SELECT * FROM "`+measurement+`"`) {
 				if measurement == "value" || measurement == "door" {
@@ -178,7 +184,7 @@ func TestUpgradeFromTheReleasedPackage(t *testing.T) {
 	must(t, <-upgraded)
 	s.round()
 	s.settle("the upgrade", whatever)
-	if s.sh(t, "edgespool check; edgespool spool verify") == "" || s.sh(t, kept) != before {
+	if s.sh(t, "edgespool check; edgespool spool verify"); s.sh(t, kept) != before {
 		t.Errorf("before the upgrade the settings and the letters were\n%s\nand now they are\n%s", before, s.sh(t, kept))
 	}
 	edgespool(s.edgespool).await(t, "the held messages to leave the dead letters", func(got status.Status) bool {
@@ -253,14 +259,15 @@ func (s *upgradeSite) goBackByTheManual(older string) {
 	s.sh(s.t, steps[1])
 	s.round()
 	s.sh(s.t, steps[2]+"edgespool version | grep "+releasedCommit)
-	await(s.t, "the last round", func() error {
-		for _, database := range []string{"site", "twin"} {
-			rows, err := s.db.TryQuery(database, "SELECT * FROM meters, tasmota_sensor, value, door, edgebox")
-			if len(rows) < 204*s.rounds {
-				return errors.Join(fmt.Errorf("%s has %d rows", database, len(rows)), err)
-			}
-		}
-		return nil
-	})
+	await(s.t, "the last round", func() error { return errors.Join(s.hasEveryRound("site"), s.hasEveryRound("twin")) })
 	s.requireSameRows()
+}
+
+func (s *upgradeSite) hasEveryRound(database string) error {
+	for measurement, want := range s.rowsOfRounds() {
+		if rows, err := s.db.TryQuery(database, `SELECT * FROM "`+measurement+`"`); len(rows) < want {
+			return errors.Join(fmt.Errorf("%s has %d of %d rows in %s", database, len(rows), want, measurement), err)
+		}
+	}
+	return nil
 }

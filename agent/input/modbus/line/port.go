@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/grid-x/serial"
@@ -119,6 +120,9 @@ func openSerial(life context.Context, s *Settings) (port, error) {
 		err, remedy = ErrInUse, "stop that program, which may be a running agent"
 	case errors.Is(err, fs.ErrNotExist):
 		remedy = "plug in the adapter, or correct url"
+	case errors.Is(err, syscall.EPERM):
+		// Linux says this of a device that the service or the container may not open, whatever its group.
+		err, remedy = errors.New("not permitted"), "allow the device with DeviceAllow under systemd, or with --device in a container"
 	case errors.Is(err, fs.ErrPermission):
 		// doctor has another remedy for fs.ErrPermission.
 		err, remedy = errors.New("permission denied"), "add the agent's user to the port's group, which is usually dialout, and restart it"
