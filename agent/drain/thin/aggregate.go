@@ -51,6 +51,8 @@ type window struct {
 	unsent spool.Range
 	held   *lot
 	due    bool
+	// points counts the values of the unsent readings.
+	points int
 
 	// stale says that the cells do not have each reading once, and must be worked out again.
 	stale bool
@@ -88,6 +90,7 @@ func (t *Thinner) aggregate(in *Input) {
 		}
 		w.used, w.left, w.unsure = t.now, time.Duration(w.Last-r.Time), w.unsure || in.Unsure
 		w.unsent = spool.Range{First: min(w.unsent.First, r.Number), End: max(w.unsent.End, r.Number+1)}
+		w.points += len(r.Shape.Fields)
 		if w.stale {
 			continue
 		}

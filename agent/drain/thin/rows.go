@@ -40,6 +40,7 @@ func (t *Thinner) emitRows(ctx context.Context, out *record.Batch, hasRoom func(
 		}
 		t.appendRow(w, out)
 		t.handOver(w.held)
+		t.Points.In, w.points = t.Points.In+uint64(w.points), 0
 		t.due[0], t.due = nil, t.due[1:]
 		if w.held, w.due, w.earlier = nil, false, true; w.apart {
 			t.dropWindows(w.series, func(other *window) bool { return other == w })

@@ -57,7 +57,8 @@ type Input struct {
 	Alarming func(r *record.Record) (fields []string)
 }
 
-// Points counts the values that a Thinner has been given, and those that it has made of them.
+// Points counts the values that a Thinner has been given, and those that it has made of them. Values that wait for
+// their row do not count yet, since a restart reads them again.
 type Points struct {
 	In  uint64 `json:"in"`
 	Out uint64 `json:"out"`
@@ -124,12 +125,12 @@ func New(options Options, past Past) *Thinner {
 func (t *Thinner) Add(in Input, out *record.Batch, now time.Time) {
 	t.now = now
 	t.begin(in.Numbers, in.Skipped)
-	before := out.Points()
 	if t.options.Aggregate != nil {
 		t.aggregate(&in)
-	} else {
-		t.filter(&in, out)
+		return
 	}
+	before := out.Points()
+	t.filter(&in, out)
 	t.Points.In, t.Points.Out = t.Points.In+uint64(in.Records.Points()), t.Points.Out+uint64(out.Points()-before)
 }
 

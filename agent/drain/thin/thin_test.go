@@ -134,3 +134,14 @@ func FuzzSnapshot(f *testing.F) {
 		}
 	})
 }
+
+func TestReadingsThatWaitForTheirRowDoNotCountAsSaved(t *testing.T) {
+	thinner, start := New(both()[1], nil), time.Unix(6000, 0)
+	for i, want := range []Points{{}, {}, {}, {In: 6, Out: 2}} {
+		now := start.Add(time.Duration(i) * 20 * time.Second)
+		row := recordtest.Row{Measurement: "d", Fields: map[string]any{"a": 1.0, "b": 2.0}, Time: now.UnixNano()}
+		if feed(t, thinner, recordtest.Batch(row), new(record.Batch), now); thinner.Points != want {
+			t.Errorf("after reading %d the points are %+v, want %+v", i, thinner.Points, want)
+		}
+	}
+}
