@@ -11,6 +11,8 @@ GO_BUILD = CGO_ENABLED=0 go build $(LDFLAGS)
 # Narrow a run with, for example: make test PACKAGES=./spool/... TEST_FLAGS='-run Crash' SERVERS=mosquitto
 PACKAGES ?= ./...
 TEST_FLAGS ?=
+# The property tests draw the same cases in every run. `make test RAPID_SEED=0` draws new ones.
+export RAPID_SEED ?= 1
 # The race detector needs cgo and a 64-bit machine. `make test RACE=` leaves it out.
 RACE ?= $(if $(filter 1/amd64 1/arm64,$(shell go env CGO_ENABLED)/$(shell go env GOARCH)),-race)
 
