@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,21 @@ type channel struct {
 	secure *uasc.SecureChannel
 	alive  context.Context
 	end    context.CancelCauseFunc
+	// config is the library's. trusted is the server's certificate, and nil without security.
+	config  *uasc.Config
+	policy  string
+	trusted []byte
+}
+
+// verify ends the channel unless it still has the trusted certificate and the chosen policy. The library takes both
+// unchecked from the answer that opens the channel, and again from each that renews its keys. It tells of no renewal
+// and lends no lock for config, so this follows every answer: one that came under new keys has come after the change.
+func (c *channel) verify() error {
+	if c.trusted == nil || c.config.SecurityPolicyURI == c.policy && bytes.HasPrefix(c.config.RemoteCertificate, c.trusted) {
+		return nil
+	}
+	c.end(errImpostor)
+	return errImpostor
 }
 
 func dial(ctx context.Context, url string) (*uacp.Conn, error) {
@@ -43,8 +59,7 @@ func dial(ctx context.Context, url string) (*uacp.Conn, error) {
 	}
 }
 
-// openChannel connects. The channel lasts until ctx ends, unless keep is called before. The library takes the policy and
-// the certificate from the server's answer unchecked, so the caller must compare them with those that it has trusted.
+// openChannel connects. The channel lasts until ctx ends, unless keep is called before.
 func (o *Options) openChannel(ctx context.Context, config *uasc.Config) (c *channel, keep func() bool, err error) {
 	config.Lifetime, config.RequestTimeout = uint32(lifetime.Milliseconds()), time.Duration(o.Timeout)
 	dialing, cancel := context.WithTimeout(ctx, config.RequestTimeout)
@@ -53,7 +68,7 @@ func (o *Options) openChannel(ctx context.Context, config *uasc.Config) (c *chan
 	if err != nil {
 		return nil, nil, explain(err)
 	}
-	c, faults := new(channel), make(chan error, 1)
+	c, faults := &channel{config: config, policy: config.SecurityPolicyURI, trusted: leafOf(config.RemoteCertificate)}, make(chan error, 1)
 	if c.secure, err = uasc.NewSecureChannel(o.url(), conn, config, faults); err != nil {
 		conn.Close()
 		return nil, nil, err
@@ -69,7 +84,10 @@ func (o *Options) openChannel(ctx context.Context, config *uasc.Config) (c *chan
 		c.secure.Close()
 	}()
 	keep = context.AfterFunc(ctx, func() { c.end(ctx.Err()) })
-	if err := c.secure.Open(ctx); err != nil {
+	if err = c.secure.Open(ctx); err == nil {
+		err = c.verify()
+	}
+	if err != nil {
 		c.end(c.blame(err))
 		return nil, nil, context.Cause(c.alive)
 	}
@@ -102,7 +120,7 @@ func send[R ua.Response](ctx context.Context, c *channel, token *ua.NodeID, time
 		if response, ok = r.(R); !ok {
 			return fmt.Errorf("the server answered a %T with a %T", request, r)
 		}
-		return nil
+		return c.verify()
 	})
 	if err != nil {
 		err = c.blame(err)

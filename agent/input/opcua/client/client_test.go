@@ -3,11 +3,16 @@ package client
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gopcua/opcua/ua"
+
+	"github.com/edgespool/edgespool/agent/config/option"
+	"github.com/edgespool/edgespool/test/servers"
 )
 
 var namespaces = []string{"http://opcfoundation.org/UA/", "urn:a;b", "http://plc/%20"}
@@ -110,5 +115,34 @@ func TestNoWeakerSecurityIsChosenUnasked(t *testing.T) {
 		if _, err := o.chooseEndpoint(weak); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", security, err)
 		}
+	}
+}
+
+func TestASessionOutlastsNewKeysButNotANewCertificate(t *testing.T) {
+	t.Parallel()
+	server, o := servers.StartAsyncua(t), Defaults()
+	o.URL, o.Fingerprint, o.Folder = server.URL, []string{server.Fingerprint}, t.TempDir()
+	o.Username, o.Password, o.Timeout = servers.OPCUAUser, servers.OPCUAPassword, option.Duration(time.Minute)
+	s, err := o.Connect(t.Context(), "test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	for range 2 {
+		if err := s.channel.secure.Renew(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := s.ReadNamespaces(t.Context()); err != nil {
+			t.Fatalf("under new keys: %v", err)
+		}
+	}
+
+	other, err := o.Identity()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.channel.config.RemoteCertificate = other.Certificate.Raw // As the library does for a renewal that names it.
+	if _, err := s.ReadNamespaces(t.Context()); !errors.Is(err, errImpostor) || s.Alive().Err() == nil {
+		t.Errorf("the session goes on with another certificate: %v", err)
 	}
 }

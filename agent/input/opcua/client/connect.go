@@ -159,10 +159,7 @@ func (o *Options) Connect(ctx context.Context, name string) (*Session, error) {
 	}
 	defer keep()
 	s := &Session{channel: c, Endpoint: endpoint, Timeout: time.Duration(o.Timeout)}
-	// The library has put into config whatever the server's answer claimed.
-	if own != nil && (config.SecurityPolicyURI != endpoint.SecurityPolicyURI || !sameCertificate(config.RemoteCertificate, endpoint.ServerCertificate)) {
-		err = errImpostor
-	} else if err = o.logIn(ctx, s, name, own, user); err == nil {
+	if err = o.logIn(ctx, s, name, own, user); err == nil {
 		err = s.learn(ctx)
 	}
 	if err != nil {

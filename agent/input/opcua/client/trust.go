@@ -72,7 +72,8 @@ func (o *Options) verify(der []byte) error {
 		check.Intermediates.AddCert(c)
 	}
 	if _, err := leaf.Verify(check); err != nil {
-		return fmt.Errorf("the server's certificate is not trusted (%w); check ca and this machine's clock, or set fingerprint to %s", err, fingerprint)
+		// For a wrapped error, doctor would name the keys of TLS.
+		return fmt.Errorf("the server's certificate is not trusted (%s); check ca and this machine's clock, or set fingerprint to %s", err.Error(), fingerprint)
 	}
 	u, err := url.Parse(o.url())
 	if err != nil {
