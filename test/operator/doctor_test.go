@@ -76,6 +76,7 @@ func TestDoctorNamesEachFaultWithItsRemedy(t *testing.T) {
 		"input taken":      {fmt.Sprintf("{type: http, listen: %q}", silent.Addr()), "fault", "-> stop the program that has the port"},
 		"input expired":    {fmt.Sprintf("{type: broker, listen: %q, tls: {cert: old.pem, key: old.pem}}", s.broker), "free to listen", "old.pem expired on", "-> renew it"},
 		"input expiring":   {fmt.Sprintf("{type: tcp, listen: %q, tls: {cert: soon.pem, key: soon.pem}}", s.admin), "warning", "soon.pem expires in 2d23h"},
+		"input plc":        {fmt.Sprintf(`{type: opcua, url: "opc.tcp://%s", browse: ["**"], ca: soon.pem}`, servers.FreeAddr(t)), "fault", "soon.pem expires in 2d23h"},
 		"input brief":      {fmt.Sprintf("{type: tcp, listen: %q, tls: {cert: day.pem, key: day.pem}}", servers.FreeAddr(t)), "warning", "day.pem expires in 23h"},
 		"sink good":        {influx(1, "password: right-secret, database: site, "+trust), `lets the account write to "site"`, "ok: the server's certificate is valid"},
 		"sink new":         {influx(1, "password: right-secret, database: fresh, "+trust), "ok: ", `no database "fresh" yet`},

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"crypto/x509"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/config/option"
@@ -11,36 +10,32 @@ import (
 // renewWithin leaves time for a visit. A server's certificate is renewed without one, often in its last month.
 const renewWithin, serverRenewWithin = 30 * 24 * time.Hour, 7 * 24 * time.Hour
 
-func (out *report) checkCertificates(options any) {
-	if certificate, _ := out.peer.Seen(); certificate != nil {
-		out.checkDates("the server's certificate", certificate, serverRenewWithin)
+// checkCertificates looks at the server's certificate, and at those that the part's keys name.
+func (site *Site) checkCertificates(out *report, part string, options any) {
+	if c, _ := out.peer.Seen(); c != nil {
+		out.checkDates("the server's certificate", c.NotBefore, c.NotAfter, serverRenewWithin)
 	}
 	for _, value := range settings(options) {
-		files, ok := value.Interface().(option.TLS)
-		if !ok {
-			continue
-		}
-		if files.InsecureSkipVerify {
+		if files, _ := value.Interface().(option.TLS); files.InsecureSkipVerify {
 			out.note(Warning, "name the server's authority in tls.ca, and remove tls.insecure_skip_verify", "anyone on the way can pose as the server")
 		}
-		if c := files.Limiting(files.Cert, option.HoldsCertificate); c != nil {
-			out.checkDates(string(files.Cert), c, renewWithin)
-		}
-		if c := files.Limiting(files.CA, option.HoldsAuthorities); c != nil {
-			out.checkDates(string(files.CA), c, renewWithin)
+	}
+	for _, c := range site.Config.Certificates() {
+		if c.Part == part {
+			out.checkDates(string(c.File), c.From, c.Until, renewWithin)
 		}
 	}
 }
 
-func (out *report) checkDates(name string, c *x509.Certificate, notice time.Duration) {
-	switch left := time.Until(c.NotAfter); {
-	case time.Now().Before(c.NotBefore):
-		out.note(Fault, "check this machine's clock", "%s is valid only from %s", name, status.LocalTime(c.NotBefore))
+func (out *report) checkDates(name string, from, until time.Time, notice time.Duration) {
+	switch left := time.Until(until); {
+	case time.Now().Before(from):
+		out.note(Fault, "check this machine's clock", "%s is valid only from %s", name, status.LocalTime(from))
 	case left <= 0:
-		out.note(Fault, "renew it", "%s expired on %s", name, status.LocalTime(c.NotAfter))
+		out.note(Fault, "renew it", "%s expired on %s", name, status.LocalTime(until))
 	case left < notice:
 		out.note(Warning, "renew it", "%s expires in %s", name, status.Roughly(left))
 	default:
-		out.note(OK, "", "%s is valid until %s", name, c.NotAfter.Local().Format(time.DateOnly))
+		out.note(OK, "", "%s is valid until %s", name, until.Local().Format(time.DateOnly))
 	}
 }

@@ -54,20 +54,22 @@ func Check(ctx context.Context, site *Site) []Finding {
 		reports []*report
 		running sync.WaitGroup
 	)
-	begin := func(subject string, options any, check func(context.Context, *report)) {
-		out := &report{subject: subject}
+	// part is the configuration's name for what is checked.
+	begin := func(part string, options any, check func(context.Context, *report)) {
+		out := &report{subject: part}
 		reports = append(reports, out)
 		running.Go(func() {
 			check(out.peer.Observe(ctx), out)
-			out.checkCertificates(options)
+			site.checkCertificates(out, part, options)
 		})
 	}
 	for _, in := range site.Config.Inputs {
 		begin("input "+in.Name, in.Options, func(ctx context.Context, out *report) { site.checkInput(ctx, out, in) })
 	}
-	for _, r := range site.Config.Routes {
+	for i, r := range site.Config.Routes {
 		if check := r.Decoder.Capabilities().CheckServer; check != nil {
-			begin("route "+r.Topic, r.Decoder, func(ctx context.Context, out *report) {
+			begin(fmt.Sprintf("route %d", i+1), r.Decoder, func(ctx context.Context, out *report) {
+				out.subject = "route " + r.Topic
 				out.noteResult(check(ctx))
 			})
 		}
@@ -76,7 +78,7 @@ func Check(ctx context.Context, site *Site) []Finding {
 		begin("sink "+s.Name, s.Options, func(ctx context.Context, out *report) { site.checkSink(ctx, out, s) })
 	}
 	if r := site.Config.Remote; r != nil {
-		begin("remote", &r.RemoteOptions, site.checkRemote)
+		begin(config.RemotePart, &r.RemoteOptions, site.checkRemote)
 	}
 	begin("admin", &site.Config.Admin, func(_ context.Context, out *report) { site.checkAdmin(out) })
 	begin("disk", nil, func(_ context.Context, out *report) { site.checkDisk(out) })
