@@ -83,7 +83,7 @@ func (r *readback) run(ctx context.Context) error {
 	for _, t := range r.tails {
 		missing, err := r.search(ctx, t, lost)
 		if errors.Is(err, errShared) {
-			d.log.Warn("all that was delivered lately is sent again", "cause", err)
+			d.log.Warn("all that was delivered lately is sent again", "error", err)
 			all, missing = true, d.spool.Reader(t.lane.reader).Tail()
 		} else if err != nil {
 			if r.failures++; ctx.Err() != nil || !errors.Is(err, sink.ErrCannotRead) && r.failures < maxFailures {

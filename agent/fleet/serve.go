@@ -94,7 +94,7 @@ func (a Handlers) take(d Delivery, log *slog.Logger) {
 		d.Err = d.Command.Validate()
 	}
 	if d.Err != nil {
-		log.Warn("dropping a message that is no command", "cause", d.Err)
+		log.Warn("dropping a message that is no command", "error", d.Err)
 		d.Settle(Reject)
 		return
 	}

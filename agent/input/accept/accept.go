@@ -47,7 +47,7 @@ func (l limited) Accept() (net.Conn, error) {
 		case errors.Is(err, net.ErrClosed):
 			return nil, err
 		case err != nil: // Out of file handles, most likely.
-			l.Env.Note("accepts_failed", "cannot accept a connection", "cause", err)
+			l.Env.Note("accepts_failed", "cannot accept a connection", "error", err)
 			time.Sleep(100 * time.Millisecond)
 		case int(l.open.Add(1)) > l.MaxClients:
 			l.open.Add(-1)
@@ -115,7 +115,7 @@ func Handshake(ctx context.Context, env input.Env, conn net.Conn, timeout time.D
 	defer cancel()
 	err := secured.HandshakeContext(ctx)
 	if err != nil {
-		HandshakeFailed(env, "from", Peer(conn).Addr().Unmap(), "cause", err)
+		HandshakeFailed(env, "from", Peer(conn).Addr().Unmap(), "error", err)
 	}
 	return err == nil
 }

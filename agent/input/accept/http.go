@@ -44,6 +44,6 @@ func HTTP(ctx context.Context, env input.Env, from net.Listener, server *http.Se
 type serverLog input.Env
 
 func (l serverLog) Write(line []byte) (int, error) {
-	HandshakeFailed(input.Env(l), "cause", strings.TrimSpace(string(line)))
+	HandshakeFailed(input.Env(l), "error", strings.TrimSpace(string(line)))
 	return len(line), nil
 }

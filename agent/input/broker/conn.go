@@ -100,9 +100,9 @@ func (c *conn) logEnd(err error) {
 	case c.stalled.Load():
 		c.broker.env.Note("senders_stalled", "a client was disconnected: it stalled in a large packet, and others needed the memory", "from", c.from())
 	case errors.Is(err, errTooLarge):
-		c.broker.env.Note("packets_too_large", "a client was disconnected", "from", c.from(), "cause", err)
+		c.broker.env.Note("packets_too_large", "a client was disconnected", "from", c.from(), "error", err)
 	case isCode && code.Code >= packets.ErrUnspecifiedError.Code && code != packets.ErrBadUsernameOrPassword:
-		c.broker.env.Note("protocol_errors", "a client was disconnected", "from", c.from(), "cause", err)
+		c.broker.env.Note("protocol_errors", "a client was disconnected", "from", c.from(), "error", err)
 	}
 }
 
@@ -171,7 +171,7 @@ func (c *conn) take(pk *packets.Packet) {
 	if qos < 2 {
 		c.broker.publish(pk, c.client.ID)
 	} else if c.unreleased++; c.unreleased > receiveMaximum && version == 5 {
-		c.broker.env.Note("protocol_errors", "a client was disconnected", "from", c.from(), "cause", packets.ErrReceiveMaximum)
+		c.broker.env.Note("protocol_errors", "a client was disconnected", "from", c.from(), "error", packets.ErrReceiveMaximum)
 		c.refusing = true
 		c.closeAfter([]byte{packets.Disconnect << 4, 2, packets.ErrReceiveMaximum.Code, 0})
 		return

@@ -91,7 +91,7 @@ func (h *hooks) OnConnectAuthenticate(cl *mochi.Client, pk packets.Packet) bool 
 	user, err := c.logIn(string(pk.Connect.Username), pk.Connect.Password)
 	if err != nil {
 		// Not the name: people type their password there.
-		h.broker.env.Note("logins_refused", "a login was refused", "from", c.from(), "cause", err)
+		h.broker.env.Note("logins_refused", "refused a login", "from", c.from(), "error", err)
 		return false
 	}
 	c.id, c.user = cl.ID, user

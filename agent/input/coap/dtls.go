@@ -128,7 +128,7 @@ func (ss *sessions) handshake(ctx context.Context, link *pipe) {
 	if err == nil {
 		ss.serve(ctx, link, conn)
 	} else if ctx.Err() == nil {
-		accept.HandshakeFailed(ss.Env, "from", link.address.Addr().Unmap(), "cause", err)
+		accept.HandshakeFailed(ss.Env, "from", link.address.Addr().Unmap(), "error", err)
 	}
 	if conn != nil {
 		_ = conn.Close()

@@ -55,7 +55,7 @@ func (s *server) Run(ctx context.Context) {
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 		case err != nil:
-			s.Note("accepts_failed", "cannot read a datagram", "cause", err)
+			s.Note("accepts_failed", "cannot read a datagram", "error", err)
 			time.Sleep(100 * time.Millisecond)
 		case s.sessions != nil:
 			s.sessions.receive(ctx, from, buffer[:n])

@@ -73,7 +73,7 @@ func (c *conn) serve() {
 	}
 	switch {
 	case errors.Is(err, link.ErrBroken):
-		c.env.Note("frames_refused", "refused a gateway's message, and closed its connection", "gateway", c.login.gateway, "cause", err)
+		c.env.Note("frames_refused", "refused a gateway's message, and closed its connection", "gateway", c.login.gateway, "error", err)
 		c.finish(err)
 	case errors.Is(err, input.ErrClosed) || c.running.Err() != nil:
 		c.finish(nil)
@@ -83,9 +83,9 @@ func (c *conn) serve() {
 	<-acknowledged
 	_ = c.ws.CloseNow()
 	if cause := context.Cause(c.open); errors.Is(cause, errRevoked) {
-		c.env.Log.Info("cut off a gateway", "gateway", c.login.gateway, "cause", cause)
+		c.env.Log.Info("cut off a gateway", "gateway", c.login.gateway, "error", cause)
 	} else {
-		c.env.Log.Debug("a gateway's connection has ended", "gateway", c.login.gateway, "cause", cause)
+		c.env.Log.Debug("a gateway's connection has ended", "gateway", c.login.gateway, "error", cause)
 	}
 }
 

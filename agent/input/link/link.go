@@ -124,7 +124,7 @@ func (s *server) handle(ctx context.Context, w http.ResponseWriter, r *http.Requ
 		if s.keys.Load().admits(l.gateway) {
 			name = l.gateway
 		}
-		s.env.Note("logins_refused", "refused a gateway", "gateway", name, "from", accept.Peer(accept.Conn(r)).Addr().Unmap(), "cause", err)
+		s.env.Note("logins_refused", "refused a gateway", "gateway", name, "from", accept.Peer(accept.Conn(r)).Addr().Unmap(), "error", err)
 		http.Error(w, err.Error(), status)
 		return
 	}
@@ -135,7 +135,7 @@ func (s *server) handle(ctx context.Context, w http.ResponseWriter, r *http.Requ
 	}
 	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{link.Version}})
 	if err != nil {
-		s.env.Note("protocol_errors", "refused a gateway", "gateway", l.gateway, "cause", err)
+		s.env.Note("protocol_errors", "refused a gateway", "gateway", l.gateway, "error", err)
 		return
 	}
 	c := s.newConn(ctx, l, accept.Conn(r), ws)

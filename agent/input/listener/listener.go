@@ -56,6 +56,6 @@ func (l *Listener) RouteFilters() []string { return *l.filters.Load() }
 // Refused counts and logs a refusal.
 func (l *Listener) Refused(from netip.AddrPort, r *Refusal) {
 	if r.Event != "" {
-		l.Note(r.Event, "refused a sender", "from", from.Addr().Unmap(), "cause", r.Text)
+		l.Note(r.Event, "refused a sender", "from", from.Addr().Unmap(), "error", r.Text)
 	}
 }

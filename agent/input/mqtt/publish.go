@@ -18,7 +18,7 @@ func (s *subscriber) publish(ctx context.Context, conn *mqttclient.Conn) {
 		err := conn.Publish(publications...)
 		if err != nil && ctx.Err() == nil {
 			s.env.Intake.Count("publishes_failed")
-			s.env.Log.Warn("could not publish", "cause", err)
+			s.env.Log.Warn("could not publish", "error", err)
 		}
 		return err
 	}

@@ -78,7 +78,7 @@ func (s *subscriber) Run(ctx context.Context) {
 				s.env.Intake.Count("connections_lost")
 			}
 			if !failing {
-				s.env.Log.Warn("not connected; trying again", "cause", cmp.Or(unreachable, err))
+				s.env.Log.Warn("the broker cannot be used; trying again", "error", cmp.Or(unreachable, err))
 			}
 			failing = conn == nil
 		}

@@ -136,7 +136,7 @@ func (s *subscriptions) maintain(ctx context.Context, conn *mqttclient.Conn, sub
 			if !reported[p] {
 				reported[p] = true
 				s.env.Intake.Count(p.event)
-				s.env.Log.Warn("a subscription is not as it should be", "reason", p.text)
+				s.env.Log.Warn("a subscription is not as it should be", "error", p.text)
 			}
 		}
 		s.env.Intake.Report(errors.Join(problems...))

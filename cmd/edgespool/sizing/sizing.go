@@ -24,7 +24,7 @@ import (
 const (
 	name = "trial"
 	// window is what the mqtt input asks of a broker.
-	window = 1000
+	window = 4000
 	// mostBytes spares the flash, and the room of an agent that is running beside the trial.
 	mostBytes = 64 << 20
 	// repackBegins is a little more than the rest that the spool waits for before it repacks.
