@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/decode/format/jsonscan"
 	"github.com/edgespool/edgespool/agent/input/topic"
@@ -31,23 +32,23 @@ type conditions struct{ levels, payload []condition }
 // Conditional reports whether the route may leave a message of its topic to a later one.
 func (o *Options) Conditional() bool { return len(o.When)+len(o.Unless) > 0 }
 
-func (c *conditions) add(key string, entries map[string][]string, filter *topic.Filter, found *faults) {
+func (c *conditions) add(key string, entries map[string][]string, filter *topic.Filter, faults *option.Faults) {
 	for _, subject := range sortedKeys(entries) {
 		next := condition{subject: strings.TrimPrefix(subject, "."), patterns: entries[subject], wanted: key == "when"}
 		at, template := key+"."+subject, format.ParseTemplate(subject)
 		switch {
 		case len(next.patterns) == 0:
-			found.addf(at, `needs a value; "*" stands for any`)
+			faults.Addf(at, `needs a value; "*" stands for any`)
 		case len(template) == 3 && template[0]+template[2] == "":
 			if next.subject = template[1]; !filter.HasName(next.subject) {
-				found.addf(at, "the topic has no level {%s}", next.subject)
+				faults.Addf(at, "the topic has no level {%s}", next.subject)
 			}
 			c.levels = append(c.levels, next)
 		case subject == wholePayload:
 			next.subject = ""
 			c.payload = append(c.payload, next)
 		case len(template) > 1 || strings.HasPrefix(subject, "$.") || strings.Contains(subject, "[*]") || slices.Contains(strings.Split(next.subject, "."), ""):
-			found.addf(at, "write keys with dots between them, as in data.kind; arrays need no step, and * takes every key")
+			faults.Addf(at, "write keys with dots between them, as in data.kind; arrays need no step, and * takes every key")
 		default:
 			c.payload = append(c.payload, next)
 		}

@@ -21,20 +21,14 @@ type KeepAlive struct {
 // Interval returns the time between two messages.
 func (k *KeepAlive) Interval() time.Duration { return cmp.Or(time.Duration(k.Every), 30*time.Second) }
 
-func (k *KeepAlive) check(filter *topic.Filter, found *faults) {
+func (k *KeepAlive) check(filter *topic.Filter, faults *option.Faults) {
 	if k == nil {
 		return
 	}
 	rest := format.Expand(k.Topic, func(name string) string {
-		if !filter.HasName(name) {
-			found.addf("keep_alive.topic", "the route's topic has no level {%s}", name)
-		}
+		faults.Refusef(!filter.HasName(name), "keep_alive.topic", "the route's topic has no level {%s}", name)
 		return "x"
 	})
-	if strings.ContainsAny(rest, "+#{}") {
-		found.addf("keep_alive.topic", "a topic to publish to has no wildcards; write a level of the route's topic as in {device}")
-	}
-	if k.Interval() < time.Second {
-		found.addf("keep_alive.every", "must be at least 1s")
-	}
+	faults.Refuse(strings.ContainsAny(rest, "+#{}"), "keep_alive.topic", "a topic to publish to has no wildcards; write a level of the route's topic as in {device}")
+	faults.Refuse(k.Interval() < time.Second, "keep_alive.every", "must be at least 1s")
 }

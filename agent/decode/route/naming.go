@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/input/topic"
 	"github.com/edgespool/edgespool/agent/internal/pattern"
@@ -23,18 +24,18 @@ type tagTemplate struct {
 }
 
 // compileNames also gives rules the tags that are fixed. It refuses a {name} that would be stored as it is written.
-func (o *Options) compileNames(filter *topic.Filter, rules *format.Rules, found *faults) (n naming) {
+func (o *Options) compileNames(filter *topic.Filter, rules *format.Rules, faults *option.Faults) (n naming) {
 	parse := func(key, text string) format.Template {
 		t := format.ParseTemplate(text)
 		for i, part := range t {
 			switch {
 			case i%2 == 0 && strings.ContainsAny(part, "{}"):
-				found.addf(key, "a brace has no partner; write a level of the topic as in {kind}")
+				faults.Addf(key, "a brace has no partner; write a level of the topic as in {kind}")
 			case i%2 == 0:
 			case filter.HasName(part):
 				n.used = append(n.used, part)
 			default:
-				found.addf(key, "the topic has no level {%s}", part)
+				faults.Addf(key, "the topic has no level {%s}", part)
 			}
 		}
 		return t
@@ -48,9 +49,7 @@ func (o *Options) compileNames(filter *topic.Filter, rules *format.Rules, found 
 		return names
 	}
 	refuse := func(key, text string) {
-		if namesLevel(text) {
-			found.addf(key, "%s would be stored with its braces; only measurement, field and the value of a tag can name a level of the topic", text)
-		}
+		faults.Refusef(namesLevel(text), key, "%s would be stored with its braces; only measurement, field and the value of a tag can name a level of the topic", text)
 	}
 	if t := parse("measurement", o.Measurement); len(t) > 1 {
 		n.measurement = t

@@ -3,7 +3,6 @@ package route
 import (
 	"errors"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/decode/format/unwrap"
 	"github.com/edgespool/edgespool/agent/input/topic"
+	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/internal/pattern"
 	"github.com/edgespool/edgespool/agent/process/convert"
 	"github.com/edgespool/edgespool/agent/process/points"
@@ -93,18 +93,6 @@ func (o *Options) appliesTo(input string) bool {
 	return len(o.Inputs) == 0 || slices.Contains(o.Inputs, input)
 }
 
-type faults []error
-
-func (f *faults) add(key string, err error) {
-	if err != nil {
-		*f = append(*f, &option.Fault{Key: key, Err: err})
-	}
-}
-
-func (f *faults) addf(key, text string, args ...any) {
-	*f = append(*f, option.Faultf(key, text, args...))
-}
-
 // compiled is what a route's options come to.
 type compiled struct {
 	filter     topic.Filter
@@ -117,12 +105,10 @@ type compiled struct {
 }
 
 func (o *Options) compile() (compiled, error) {
-	var found faults
+	var faults option.Faults
 	filter, err := topic.Parse(o.Topic)
-	found.add("topic", err)
-	if strings.HasPrefix(o.Topic, "$share/") {
-		found.addf("topic", "messages arrive without the $share/GROUP/ of their subscription, so this would match none")
-	}
+	faults.Add("topic", err)
+	faults.Refuse(strings.HasPrefix(o.Topic, "$share/"), "topic", "messages arrive without the $share/GROUP/ of their subscription, so this would match none")
 	rules := &format.Rules{
 		Measurement: o.Measurement, TagKeys: o.TagKeys,
 		Spellings: format.Spellings{FromJSON: o.FromJSON, Missing: o.Missing, Map: o.Map, FromHex: o.FromHex, StripUnit: o.StripUnit},
@@ -131,88 +117,82 @@ func (o *Options) compile() (compiled, error) {
 	}
 	for _, field := range sortedKeys(o.Types) {
 		rules.Types[field], err = convert.ParseType(o.Types[field])
-		found.add("types."+field, err)
+		faults.Add("types."+field, err)
 	}
-	c := compiled{filter: filter, rules: rules, naming: o.compileNames(&filter, rules, &found), layers: o.compileLayers(&found)}
-	c.conditions.add("when", o.When, &filter, &found)
-	c.conditions.add("unless", o.Unless, &filter, &found)
-	o.compileTimes(rules, &found)
-	o.checkTags(&c, &found)
-	o.KeepAlive.check(&c.filter, &found)
-	o.checkFields(&found)
-	o.checkRenames(&found)
-	o.compilePoints(&c, &found)
-	return c, errors.Join(found...)
+	c := compiled{filter: filter, rules: rules, naming: o.compileNames(&filter, rules, &faults), layers: o.compileLayers(&faults)}
+	c.conditions.add("when", o.When, &filter, &faults)
+	c.conditions.add("unless", o.Unless, &filter, &faults)
+	o.compileTimes(rules, &faults)
+	o.checkTags(&c, &faults)
+	o.KeepAlive.check(&c.filter, &faults)
+	o.checkFields(&faults)
+	o.checkRenames(&faults)
+	o.compilePoints(&c, &faults)
+	return c, errors.Join(faults...)
 }
 
-func (o *Options) compileLayers(found *faults) (layers []unwrap.Layer) {
+func (o *Options) compileLayers(faults *option.Faults) (layers []unwrap.Layer) {
 	for _, name := range o.Unwrap {
 		layer, err := unwrap.ParseLayer(name)
-		found.add("unwrap", err)
+		faults.Add("unwrap", err)
 		layers = append(layers, layer)
 	}
 	if len(layers) > 0 && o.MaxInflated != 0 {
-		*found = append(*found, o.Limit.Validate())
+		*faults = append(*faults, o.Limit.Validate())
 	}
 	return layers
 }
 
-func (o *Options) checkTags(c *compiled, found *faults) {
+func (o *Options) checkTags(c *compiled, faults *option.Faults) {
 	filter := &c.filter
 	for _, key := range sortedKeys(o.Tags) {
 		if key == "" || o.Tags[key] == "" {
-			found.addf("tags."+key, "a tag needs a name and a value")
+			faults.Addf("tags."+key, "a tag needs a name and a value")
 		} else if filter.HasName(key) && !slices.Contains(c.naming.used, key) {
-			found.addf("tags."+key, "a level of the topic has this name too")
+			faults.Addf("tags."+key, "a level of the topic has this name too")
 		}
 	}
 	// The whole topic would replace the user's tag, or be replaced by it and no longer tell devices apart.
 	taken := o.Tags[topicTag] != "" || filter.HasName(topicTag)
 	if taken && (o.TopicTag == nil && filter.HasUnnamedWildcard() || o.TopicTag != nil && *o.TopicTag) {
-		found.addf("topic", "the tag %q is kept for the whole topic; choose another name, or set topic_tag: false", topicTag)
+		faults.Addf("topic", "the tag %q is kept for the whole topic; choose another name, or set topic_tag: false", topicTag)
 	}
 }
 
-func (o *Options) checkFields(found *faults) {
+func (o *Options) checkFields(faults *option.Faults) {
 	for _, field := range sortedKeys(o.Map) {
 		for _, from := range sortedKeys(o.Map[field]) {
-			if o.Map[field][from] == "" {
-				found.addf("map."+field+"."+from, "the new value is empty; missing lists the values that are no reading")
-			}
+			faults.Refuse(o.Map[field][from] == "", "map."+field+"."+from, "the new value is empty; missing lists the values that are no reading")
 		}
 	}
 	for _, field := range sortedKeys(o.Scale) {
-		if scale := o.Scale[field]; scale == 0 || !finite(scale) {
-			found.addf("scale."+field, "must be a finite number other than 0")
+		if scale := o.Scale[field]; scale == 0 || !number.Finite(scale) {
+			faults.Addf("scale."+field, "must be a finite number other than 0")
 		}
 	}
 	for _, field := range sortedKeys(o.Offset) {
-		if !finite(o.Offset[field]) {
-			found.addf("offset."+field, "must be a finite number")
-		}
+		faults.Refuse(!number.Finite(o.Offset[field]), "offset."+field, "must be a finite number")
 	}
 }
 
-func (o *Options) checkRenames(found *faults) {
+func (o *Options) checkRenames(faults *option.Faults) {
 	sources := map[string]string{}
 	for _, field := range sortedKeys(o.Rename) {
 		name, key := o.Rename[field], "rename."+field
 		switch other, taken := sources[name]; {
 		case name == "":
-			found.addf(key, "the new name is empty; drop removes a field")
+			faults.Addf(key, "the new name is empty; drop removes a field")
 		case strings.Contains(field, "*") && strings.Contains(name, "*") && strings.Count(field, "*") != strings.Count(name, "*"):
-			found.addf(key, "the new name needs a * for each one in the pattern, or several fields would get one name")
+			faults.Addf(key, "the new name needs a * for each one in the pattern, or several fields would get one name")
 		case taken:
-			found.addf(key, "%q is the new name of %q too; give each its own, or use a route for each kind of device", name, other)
+			faults.Addf(key, "%q is the new name of %q too; give each its own, or use a route for each kind of device", name, other)
 		case record.Reserved(name) && !pattern.MatchAny(o.TagKeys, field):
-			found.addf(key, "names that start with %s or end in a type, such as %s, are the agent's own", record.OwnPrefix, record.Float.Suffix())
+			faults.Addf(key, "names that start with %s or end in a type, such as %s, are the agent's own", record.OwnPrefix, record.Float.Suffix())
 		}
 		sources[name] = field
 	}
 }
 
 var identifier = regexp.MustCompile(`^[\pL_][\pL\d_]*$`)
-
-func finite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/process"
 	"github.com/edgespool/edgespool/agent/process/compute"
@@ -18,7 +19,7 @@ func (o *Options) hasPoints() bool {
 	return o.List != nil || len(o.Compute)+len(o.Units)+len(o.Rename) > 0
 }
 
-func (o *Options) compilePoints(c *compiled, found *faults) {
+func (o *Options) compilePoints(c *compiled, faults *option.Faults) {
 	if !o.hasPoints() {
 		return
 	}
@@ -28,7 +29,7 @@ func (o *Options) compilePoints(c *compiled, found *faults) {
 	}
 	var err error
 	c.points, err = points.NewUse(o.List, keys)
-	if *found = append(*found, err); o.List != nil {
+	if *faults = append(*faults, err); o.List != nil {
 		c.rules.List = c.points
 	}
 }

@@ -31,7 +31,7 @@ func (s Step) MarshalText() ([]byte, error) {
 	return option.Duration(s).MarshalText()
 }
 
-func (o *Options) compileTimes(rules *format.Rules, found *faults) {
+func (o *Options) compileTimes(rules *format.Rules, faults *option.Faults) {
 	rules.TimeFields = slices.DeleteFunc(slices.Clone(o.TimeField), func(name string) bool { return name == "" })
 	rules.Timing = format.Timing{
 		DateField: o.DateField, OffsetField: o.TimeOffsetField, OffsetUnit: time.Duration(o.TimeOffsetUnit),
@@ -39,16 +39,14 @@ func (o *Options) compileTimes(rules *format.Rules, found *faults) {
 	}
 	var err error
 	rules.TimeFormat, err = format.ParseTimeFormat(o.TimeFormat)
-	found.add("time_format", err)
+	faults.Add("time_format", err)
 	if o.Timezone != "" {
 		rules.Zone, err = format.ParseZone(o.Timezone)
-		found.add("timezone", err)
+		faults.Add("timezone", err)
 	}
 
 	needs := func(key string, given bool, other string, there bool) {
-		if given && !there {
-			found.addf(key, "has no effect without %s", other)
-		}
+		faults.Refusef(given && !there, key, "has no effect without %s", other)
 	}
 	needs("time_format", o.TimeFormat != "", "time_field", len(rules.TimeFields) > 0)
 	needs("date_field", o.DateField != "", "time_field", len(rules.TimeFields) > 0)
@@ -57,9 +55,7 @@ func (o *Options) compileTimes(rules *format.Rules, found *faults) {
 
 	taken := slices.Clone(rules.TimeFields)
 	for _, part := range [][2]string{{"date_field", o.DateField}, {"time_offset_field", o.TimeOffsetField}, {"interval_field", o.IntervalField}} {
-		if part[1] != "" && slices.Contains(taken, part[1]) {
-			found.addf(part[0], "%q is another part of the time already", part[1])
-		}
+		faults.Refusef(part[1] != "" && slices.Contains(taken, part[1]), part[0], "%q is another part of the time already", part[1])
 		taken = append(taken, part[1])
 	}
 }

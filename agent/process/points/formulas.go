@@ -87,7 +87,7 @@ func (u *Use) meaning(d *Device, field string) uint64 {
 
 // compileFormulas finds the names that no point has, and the formulas that depend on themselves.
 func (u *Use) compileFormulas() error {
-	var faults []error
+	var faults option.Faults
 	found := &option.Report{File: u.list.File}
 	u.own, u.computed = map[string]*compute.Point{}, map[*Row]*compute.Point{}
 	names := slices.Sorted(maps.Keys(u.keys.Compute))
@@ -97,7 +97,7 @@ func (u *Use) compileFormulas() error {
 			err = u.checkComputedName(name)
 		}
 		if err != nil {
-			faults = append(faults, &option.Fault{Key: "compute." + name, Err: err})
+			faults.Add("compute."+name, err)
 			continue
 		}
 		// A pattern among the types is meant for what devices send.
@@ -108,9 +108,7 @@ func (u *Use) compileFormulas() error {
 	}
 	for _, name := range names {
 		if p := u.own[name]; p != nil {
-			if err := u.checkOperands(p, ""); err != nil {
-				faults = append(faults, &option.Fault{Key: "compute." + name, Err: err})
-			}
+			faults.Add("compute."+name, u.checkOperands(p, ""))
 		}
 	}
 	for _, row := range u.list.formulas {
