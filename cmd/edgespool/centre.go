@@ -49,8 +49,8 @@ type sendCommand struct {
 	Param     map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"A parameter of a custom command; may be repeated."`
 	ID        string            `placeholder:"ID" help:"An id of your own. A command that is sent again under its id does not run again."`
 	Gateway   string            `placeholder:"NAME" help:"The device's gateway, over a link. It is needed if no gateway, or several, have reported the device."`
-	ExpiresIn option.Duration   `default:"10s" placeholder:"SPAN" help:"How long the command may wait for its gateway and device: 10s by default, and 1h at most."`
-	Wait      option.Duration   `default:"30s" placeholder:"SPAN" help:"How long to wait for the result: 30s by default, or 0 for not at all."`
+	ExpiresIn option.Duration   `default:"10s" placeholder:"DURATION" help:"How long the command may wait for its gateway and device: 10s by default, and 1h at most."`
+	Wait      option.Duration   `default:"30s" placeholder:"DURATION" help:"How long to wait for the result: 30s by default, or 0 for not at all."`
 	centreFlags
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/decode/route"
@@ -40,7 +39,7 @@ func (k checkCommand) Run(c *console) error {
 	if err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	table := newTable(c.out)
 	fmt.Fprintf(table, "%s is valid.\n", cmp.Or(k.path(), "The configuration in the environment"))
 	if r := cfg.Remote; r != nil && r.Lacks != "" {
 		fmt.Fprintf(table, "remote\t%s has yet to bring %s; until then nothing is acknowledged\n", r.Name, r.Lacks)

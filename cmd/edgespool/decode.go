@@ -20,7 +20,6 @@ import (
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/intake/clock"
 	"github.com/edgespool/edgespool/agent/record"
-	"github.com/edgespool/edgespool/agent/status"
 	"github.com/edgespool/edgespool/sinks/jsonlines"
 )
 
@@ -169,7 +168,7 @@ func (p *decodePrinter) decode(m format.Message) error {
 		fmt.Fprintf(p.log, "message %d: ignored; this format may need --topic\n", p.messages)
 	}
 	if n := result.Notes[format.NoResult]; n > 0 {
-		fmt.Fprintf(p.log, "message %d: %s gave no value\n", p.messages, status.Counted(uint64(n), "formula"))
+		fmt.Fprintf(p.log, "message %d: %s gave no value\n", p.messages, counted(uint64(n), "formula"))
 	}
 	return result.Err
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/admin"
@@ -69,7 +68,7 @@ func printDevices(out io.Writer, counts presence.Counts, devices []presence.Devi
 	if len(devices) == 0 {
 		return
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintln(table, "DEVICE\tINPUT\tSTATE\tREASON\tLAST HEARD")
 	for _, d := range devices {
 		state := "offline"
@@ -84,7 +83,7 @@ func printDevices(out io.Writer, counts presence.Counts, devices []presence.Devi
 func printLatest(out io.Writer, d presence.Device) {
 	for _, series := range d.Latest {
 		fmt.Fprintf(out, "\n%s: %s\n", printable(d.Name), printable(record.SeriesOf(series.Measurement, series.Tags).String()))
-		table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+		table := newTable(out)
 		for _, v := range series.Values {
 			text := printable(string(v.Value))
 			if v.Cut {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/admin"
@@ -61,7 +60,7 @@ func listCauses(j *job, request *triage.Request) (sorted []triage.Cause, total u
 }
 
 func printCauses(j *job, causes []triage.Cause) error {
-	table := tabwriter.NewWriter(j.out, 0, 0, 2, ' ', 0)
+	table := newTable(j.out)
 	fmt.Fprintln(table, "COUNT\tSINK\tOLDEST\tNEWEST\tCAUSE")
 	for _, c := range causes {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", grouped(c.Count), printable(cmp.Or(c.Sink, "-")), localTime(c.Oldest), localTime(c.Newest), printable(c.Cause))

@@ -13,7 +13,7 @@ import (
 )
 
 type doctorCommand struct {
-	Timeout option.Duration `default:"20s" placeholder:"TIME" help:"How long a server may take to answer; by default 20s."`
+	Timeout option.Duration `default:"20s" placeholder:"DURATION" help:"How long a server may take to answer; by default 20s."`
 	JSON    bool            `help:"Print JSON."`
 	configArgument
 }

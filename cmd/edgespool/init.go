@@ -25,7 +25,7 @@ type initCommand struct {
 	Broker         string          `placeholder:"URL" help:"MQTT broker to subscribe to. Without one, devices publish to the agent's own."`
 	BrokerUsername string          `placeholder:"NAME" env:"MQTT_USERNAME" help:"Account at the broker; its password is $$MQTT_PASSWORD."`
 	BrokerCA       string          `name:"broker-ca" placeholder:"FILE" type:"path" help:"PEM file of the authority that signed the broker's certificate."`
-	Listen         option.Duration `default:"10s" placeholder:"TIME" help:"How long to listen to the broker for formats; by default 10s, and 0 for not at all."`
+	Listen         option.Duration `default:"10s" placeholder:"DURATION" help:"How long to listen to the broker for formats; by default 10s, and 0 for not at all."`
 	Routes         string          `placeholder:"LIST" help:"Routes, in place of listening: topic=format or a preset, with commas between them, as in 'tele/#=tasmota,shelly'. A preset with its own base topic is z2m=zigbee2mqtt."`
 	Timezone       string          `placeholder:"ZONE" help:"Zone of the devices' clocks, for every route. Tasmota needs none."`
 

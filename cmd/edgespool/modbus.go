@@ -8,7 +8,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/config/option"
@@ -31,7 +30,7 @@ type modbusReadCommand struct {
 	Baud     int             `placeholder:"N" help:"For a url: the speed of a serial port; by default 9600."`
 	Parity   string          `enum:",none,even,odd" default:"" placeholder:"KIND" help:"For a url: none, even or odd; by default none."`
 	StopBits int             `placeholder:"N" help:"For a url: 1 or 2; by default 1."`
-	Timeout  option.Duration `placeholder:"TIME" help:"For a url: how long the device has to answer; by default 1s."`
+	Timeout  option.Duration `placeholder:"DURATION" help:"For a url: how long the device has to answer; by default 1s."`
 	configFlag
 }
 
@@ -139,7 +138,7 @@ func readingText(r modbus.Reading) string {
 
 func printReadings(out io.Writer, probe *modbus.Probe, devices []string) error {
 	var faults []error
-	table, heading := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), "DEVICE\tPOINT\tADDRESS\tTYPE\tVALUE\n"
+	table, heading := newTable(out), "DEVICE\tPOINT\tADDRESS\tTYPE\tVALUE\n"
 	for _, device := range devices {
 		readings, err := probe.Points(device)
 		if err != nil {
@@ -155,7 +154,7 @@ func printReadings(out io.Writer, probe *modbus.Probe, devices []string) error {
 
 // printRegisters shows each address alone, and then every longer value that can begin at it, in each order.
 func printRegisters(out io.Writer, from register.Address, data []byte) error {
-	table, count := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), len(data)/2
+	table, count := newTable(out), len(data)/2
 	show := func(class register.Class, size int, order register.Order, at int) string {
 		return printable(register.Layout{Type: register.Type{Class: class, Size: size}, Order: order}.Show(data[2*at:]))
 	}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/gopcua/opcua/ua"
@@ -107,7 +106,7 @@ func (t *opcuaTrustCommand) Run(c *console) error {
 		return err
 	}
 	var certificates []string
-	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	table := newTable(c.out)
 	fmt.Fprintln(table, "The server offers:")
 	for _, e := range endpoints {
 		fmt.Fprintf(table, "  %s\tlogin: %s\n", printable(client.Describe(e)), loginsOf(e))
@@ -228,7 +227,7 @@ func (r *opcuaReadCommand) Run(c *console) error {
 		if err != nil {
 			return err
 		}
-		table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+		table := newTable(c.out)
 		fmt.Fprintln(table, "NODE\tVALUE\tTYPE\tSTATUS\tTIME\tHISTORY")
 		for i, reading := range readings {
 			at := "none"

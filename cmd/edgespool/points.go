@@ -10,7 +10,6 @@ import (
 
 	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/agent/process/points"
-	"github.com/edgespool/edgespool/agent/status"
 )
 
 type pointsCommand struct {
@@ -40,7 +39,7 @@ func (p *pointsCommand) Run(c *console) error {
 			err = points.Write(j.out, rows)
 		}
 		if err == nil {
-			fmt.Fprintf(j.log, "Wrote %s, and left out %s with a row or a formula.\n", status.Counted(uint64(len(rows)-1), "row"), status.Counted(uint64(listed), "point"))
+			fmt.Fprintf(j.log, "Wrote %s, and left out %s with a row or a formula.\n", counted(uint64(len(rows)-1), "row"), counted(uint64(listed), "point"))
 		}
 		return err
 	})
@@ -81,11 +80,11 @@ func pointListLines(lists []points.Usage) (lines []string) {
 			lines = append(lines, fmt.Sprintf("%s: all rows have matched (%s)", name, grouped(uint64(list.Rows))))
 		} else {
 			lines = append(lines, fmt.Sprintf("%s: %s of %s never matched: %s", name, grouped(uint64(list.UnmatchedRows)),
-				status.Counted(uint64(list.Rows), "row"), somePlaces(list.Unmatched, list.UnmatchedRows)))
+				counted(uint64(list.Rows), "row"), somePlaces(list.Unmatched, list.UnmatchedRows)))
 		}
 		if list.UnlistedPoints > 0 {
 			lines = append(lines, fmt.Sprintf("%s: no row for %s: %s; see: edgespool points", name,
-				status.Counted(uint64(list.UnlistedPoints), "point"), somePlaces(list.Unlisted, list.UnlistedPoints)))
+				counted(uint64(list.UnlistedPoints), "point"), somePlaces(list.Unlisted, list.UnlistedPoints)))
 		}
 	}
 	return lines

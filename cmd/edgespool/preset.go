@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/decode/preset"
@@ -27,7 +26,7 @@ func (k presetCommand) Run(c *console) error {
 		_, err := fmt.Fprint(c.out, preset.Get(name).Text)
 		return err
 	}
-	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
+	table := newTable(c.out)
 	fmt.Fprintln(table, "PRESET\tBASE TOPIC\tFOR")
 	for _, name := range preset.Names() {
 		p := preset.Get(name)

@@ -9,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/edgespool/edgespool/agent/admin"
 	"github.com/edgespool/edgespool/agent/config/option"
@@ -48,20 +47,25 @@ func (j *job) queryCentre(q fleet.Query) (fleet.Page, error) {
 	return askCentre(j, admin.Query, centre.Query, q)
 }
 
+// nameFlags select readings by their names.
+type nameFlags struct {
+	Device      string `placeholder:"NAME" help:"Only this device."`
+	Point       string `placeholder:"NAME" help:"Only this field."`
+	Measurement string `placeholder:"NAME" help:"Only this measurement."`
+}
+
 type queryCommand struct {
-	Of          string          `arg:"" help:"latest or history. At a centre also gateways, devices or commands, and with a postgres sink alarms, events or owners."`
-	Device      string          `placeholder:"NAME" help:"Only this device."`
-	Point       string          `placeholder:"NAME" help:"Only this field."`
-	Measurement string          `placeholder:"NAME" help:"Only this measurement."`
-	Gateway     string          `placeholder:"NAME" help:"Only what came from this gateway."`
-	ID          string          `placeholder:"ID" help:"Only this command."`
-	From        moment          `aliases:"since" placeholder:"TIME" help:"From this time on: 2026-03-04, '2026-03-04 05:06' (local time), RFC 3339, or how long ago, such as 2h."`
-	To          moment          `aliases:"until" placeholder:"TIME" help:"Only before this time."`
-	Every       option.Duration `placeholder:"SPAN" help:"Give the count, minimum, maximum, mean and sum of history for each interval of this length."`
-	Limit       int             `placeholder:"N" help:"Show at most N rows, up to 10,000. The default is 100, or all with --csv."`
-	After       string          `placeholder:"NEXT" help:"Go on where the page before ended."`
-	Local       bool            `help:"Ask the agent's own spool even if it has a postgres sink."`
-	CSV         bool            `help:"Print CSV that is safe to open in a spreadsheet."`
+	Of string `arg:"" help:"latest or history. At a centre also gateways, devices or commands, and with a postgres sink alarms, events or owners."`
+	nameFlags
+	Gateway string          `placeholder:"NAME" help:"Only what came from this gateway."`
+	ID      string          `placeholder:"ID" help:"Only this command."`
+	From    moment          `aliases:"since" placeholder:"TIME" help:"From this time on: 2026-03-04, '2026-03-04 05:06' (local time), RFC 3339, or how long ago, such as 2h."`
+	To      moment          `aliases:"until" placeholder:"TIME" help:"Only before this time."`
+	Every   option.Duration `placeholder:"DURATION" help:"Give the count, minimum, maximum, mean and sum of history for each interval of this length."`
+	Limit   int             `placeholder:"N" help:"Show at most N rows, up to 10,000. The default is 100, or all with --csv."`
+	After   string          `placeholder:"NEXT" help:"Go on where the page before ended."`
+	Local   bool            `help:"Ask the agent's own spool even if it has a postgres sink."`
+	CSV     bool            `help:"Print CSV that is safe to open in a spreadsheet."`
 	centreFlags
 }
 
@@ -160,7 +164,7 @@ func printPage(to io.Writer, page fleet.Page, ofValues bool) error {
 		width = len(page.Columns)
 	}
 	out := bufio.NewWriter(to)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	for _, row := range rows {
 		fmt.Fprintln(table, strings.Join(row[:width], "\t"))
 	}

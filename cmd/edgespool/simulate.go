@@ -1,9 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"time"
 
@@ -17,7 +17,7 @@ type simulateCommand struct {
 	Devices  int             `placeholder:"N" help:"Number of devices; by default what is usual for the kind."`
 	Rate     *float64        `placeholder:"N" help:"Messages a second from all devices together, or 0 for no limit; by default as in real life."`
 	Count    *int64          `placeholder:"N" help:"Stop after this many messages."`
-	Duration option.Duration `placeholder:"TIME" help:"Stop after this long, such as 30s or 2h."`
+	Duration option.Duration `placeholder:"DURATION" help:"Stop after this long, such as 30s or 2h."`
 	QoS      int             `name:"qos" default:"1" enum:"0,1" help:"MQTT quality of service: 0 or 1."`
 	Seed     uint64          `default:"1" help:"The same seed gives the same readings."`
 	Username string          `placeholder:"NAME" env:"MQTT_USERNAME" help:"User name for the broker."`
@@ -81,26 +81,15 @@ func (s simulateCommand) plan(fleet *simulate.Fleet) (simulate.Plan, error) {
 	return plan, nil
 }
 
-var brokerPorts = map[string]string{"tcp": "1883", "mqtt": "1883", "ssl": "8883", "tls": "8883", "mqtts": "8883", "ws": "80", "wss": "443"}
-
 // broker moves any credentials out of the URL, which is printed.
 func (s simulateCommand) broker() (simulate.Broker, error) {
-	broker := simulate.Broker{Username: s.Username, Password: option.Secret(s.Password)}
-	u, err := url.Parse(option.WithScheme(s.URL, "tcp"))
-	if err != nil || brokerPorts[u.Scheme] == "" || u.Hostname() == "" {
-		return broker, misusef("--url is written like tcp://host:1883, with tcp, ssl, ws or wss")
+	parsed, err := option.BrokerOptions{URL: option.Secret(s.URL), Protocol: "5"}.Parse() // 5 takes a password alone.
+	if err != nil {
+		return simulate.Broker{}, misusef("--%w", err)
 	}
-	if u.Port() == "" {
-		u.Host = net.JoinHostPort(u.Hostname(), brokerPorts[u.Scheme])
-	}
-	if u.User != nil {
-		broker.Username = u.User.Username()
-		if password, ok := u.User.Password(); ok {
-			broker.Password = option.Secret(password)
-		}
-		u.User = nil
-	}
-	broker.URL = u.String()
+	u, _ := url.Parse(option.WithScheme(s.URL, "tcp")) // It has been parsed once.
+	u.User, u.Host = nil, parsed.Address
+	broker := simulate.Broker{URL: u.String(), Username: cmp.Or(parsed.Username, s.Username), Password: option.Secret(cmp.Or(parsed.Password, s.Password))}
 	if broker.TLS, err = (option.TLS{CA: option.Path(s.CA)}).Client(); err != nil {
 		return broker, misusef("--ca: %w", errors.Unwrap(err))
 	}

@@ -15,14 +15,12 @@ import (
 )
 
 type spoolResendCommand struct {
-	Sink        string `arg:"" help:"The sink's name."`
-	From        moment `aliases:"since" placeholder:"TIME" help:"Send the readings from this time on, by their own times: 2026-03-04, '2026-03-04 05:06' (local time), RFC 3339, or how long ago, such as 2h."`
-	To          moment `aliases:"until" placeholder:"TIME" help:"Only those before this time."`
-	Device      string `placeholder:"NAME" help:"Only this device."`
-	Point       string `placeholder:"NAME" help:"Only this field."`
-	Measurement string `placeholder:"NAME" help:"Only this measurement."`
-	Gateway     string `placeholder:"NAME" help:"Only what came from this gateway."`
-	Cancel      bool   `help:"End the resend that is under way."`
+	Sink string `arg:"" help:"The sink's name."`
+	From moment `aliases:"since" placeholder:"TIME" help:"Send the readings from this time on, by their own times: 2026-03-04, '2026-03-04 05:06' (local time), RFC 3339, or how long ago, such as 2h."`
+	To   moment `aliases:"until" placeholder:"TIME" help:"Only those before this time."`
+	nameFlags
+	Gateway string `placeholder:"NAME" help:"Only what came from this gateway."`
+	Cancel  bool   `help:"End the resend that is under way."`
 	configFlag
 }
 

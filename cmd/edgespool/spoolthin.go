@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/admin"
@@ -69,11 +68,11 @@ func (t *spoolThinCommand) Run(c *console) error {
 		case t.JSON:
 			return printJSON(j.out, trial, "  ")
 		case trial.Raw.Records == 0:
-			_, err = fmt.Fprintf(j.out, "The spool holds no such readings from %s on; give an earlier --from.\n", t.From.at.Local().Format(time.DateTime))
+			_, err = fmt.Fprintf(j.out, "The spool holds no such readings from %s on; give an earlier --from.\n", localTime(t.From.at))
 			return err
 		}
-		fmt.Fprintf(j.out, "Readings from %s to %s:\n\n", trial.First.Local().Format(time.DateTime), trial.Last.Local().Format(time.DateTime))
-		table := tabwriter.NewWriter(j.out, 0, 0, 2, ' ', 0)
+		fmt.Fprintf(j.out, "Readings from %s to %s:\n\n", localTime(trial.First), localTime(trial.Last))
+		table := newTable(j.out)
 		row := func(name string, v drain.Volume) {
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", name, grouped(v.Records), grouped(v.Points), byteSize(int64(v.Bytes)))
 		}

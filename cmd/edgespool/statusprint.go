@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -97,7 +96,7 @@ func printProblems(out io.Writer, s *status.Status, colours palette) {
 }
 
 func printTables(out io.Writer, s *status.Status) {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	row := func(cells ...string) {
 		for i := range cells {
 			cells[i] = printable(cmp.Or(cells[i], "-"))

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -53,6 +54,9 @@ func printJSON(out io.Writer, value any, indent string) error {
 	_, err := out.Write(safe)
 	return err
 }
+
+// newTable aligns the cells between tabs.
+func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }
 
 func grouped(n uint64) string { return humanize.Comma(int64(n)) }
 
