@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/edgespool/edgespool/agent/fleet"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/input/opcua/client"
 	"github.com/edgespool/edgespool/agent/process/points"
@@ -50,12 +49,7 @@ func (c *collector) Run(ctx context.Context) {
 	}
 	c.writer = newWriter(c.env)
 	defer c.writer.stream.Close()
-	c.env.Intake.Report(errors.New("not connected yet"))
-	fleet.Reconnect(ctx, func() error { return c.collect(ctx) }, func(err error, news bool) {
-		if c.env.Intake.Report(err); news {
-			c.env.Log.Warn("the server cannot be used; trying again", "error", err)
-		}
-	})
+	c.env.KeepConnected(ctx, "the server", c.collect)
 }
 
 // collect runs sessions until one fails by the server's fault.

@@ -69,7 +69,7 @@ func (s *subscriber) closeGap(h hole, cause string, lost losses) {
 
 func (s *subscriber) logLosses(lost losses) {
 	for cause, l := range lost {
-		s.env.Log.Warn("a gap cannot be filled", "cause", cause, "nodes", l.nodes, "such_as", l.example.String(),
+		s.env.Log.Warn("a gap cannot be filled", "error", cause, "nodes", l.nodes, "such_as", l.example.String(),
 			"from", l.from.time().Format(time.RFC3339Nano), "to", l.to.time().Format(time.RFC3339Nano))
 	}
 }

@@ -60,20 +60,12 @@ func (o *Options) Validate() error {
 		}
 		return o.Server.CheckURL()
 	}
-	faults := []error{o.Server.Validate()}
-	if o.Points == "" && len(o.Browse) == 0 {
-		faults = append(faults, option.Faultf("points", "is needed, or else browse; `edgespool opcua browse` writes a point list"))
-	}
-	if slices.ContainsFunc(o.Browse, func(text string) bool { return len(client.SplitPattern(text)) == 0 }) {
-		faults = append(faults, option.Faultf("browse", "a pattern is empty; ** stands for all variables"))
-	}
-	if o.Every < option.Duration(time.Millisecond) || o.Every > option.Duration(24*time.Hour) {
-		faults = append(faults, option.Faultf("every", "must be from 1ms to 1d"))
-	}
+	faults := option.Faults{o.Server.Validate()}
+	faults.Refuse(o.Points == "" && len(o.Browse) == 0, "points", "is needed, or else browse; `edgespool opcua browse` writes a point list")
+	faults.Refuse(slices.ContainsFunc(o.Browse, func(text string) bool { return len(client.SplitPattern(text)) == 0 }), "browse", "a pattern is empty; ** stands for all variables")
+	faults.Refuse(o.Every < option.Duration(time.Millisecond) || o.Every > option.Duration(24*time.Hour), "every", "must be from 1ms to 1d")
 	if o.Points != "" && o.list == nil {
-		if err := o.readList(); err != nil {
-			faults = append(faults, &option.Fault{Key: "points", Err: err})
-		}
+		faults.Add("points", o.readList())
 	}
 	return errors.Join(faults...)
 }

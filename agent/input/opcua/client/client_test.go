@@ -3,6 +3,7 @@ package client
 import (
 	"bytes"
 	"crypto/sha256"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"strings"
@@ -144,5 +145,18 @@ func TestASessionOutlastsNewKeysButNotANewCertificate(t *testing.T) {
 	s.channel.config.RemoteCertificate = other.Certificate.Raw // As the library does for a renewal that names it.
 	if _, err := s.ReadNamespaces(t.Context()); !errors.Is(err, errImpostor) || s.Alive().Err() == nil {
 		t.Errorf("the session goes on with another certificate: %v", err)
+	}
+}
+
+// doctor has a remedy of its own for the errors of x509, which names keys that this input lacks.
+func TestAnUnknownAuthorityIsNoFaultOfTLS(t *testing.T) {
+	server, err := (&Options{Folder: t.TempDir()}).Identity()
+	if err != nil {
+		t.Fatal(err)
+	}
+	o := Options{CA: option.Path(servers.NewCerts(t).CAFile)}
+	err = o.verify(server.Certificate.Raw)
+	if err == nil || !strings.Contains(err.Error(), "; check ca ") || errors.As(err, new(x509.UnknownAuthorityError)) {
+		t.Errorf("got %#v", err)
 	}
 }
