@@ -70,3 +70,14 @@ func TestChangedFilesAreTriedOnceSettledAndAreAWarningOnlyIfThatLasts(t *testing
 	expect(renewalTime, whole, 2, true)
 	expect(lookEvery, of.InUse, 2, false)
 }
+
+func TestAServersCertificateThatEndsSoonRaisesAnAlert(t *testing.T) {
+	r := newTrial(t)
+	r.must(r.start(edited("db: {type: trial", "db: {type: trial, expiring: true")))
+	r.await("the alert", func() bool {
+		active := r.status().Alarms.Active
+		return len(active) == 1 && active[0].Name == "certificate_expiring"
+	})
+	r.must(r.stop())
+	r.expectAllClosed()
+}

@@ -61,6 +61,8 @@ func (a *agent) startInputs(opened []*runningInput) {
 			defer close(stopped)
 			in.opened.Run(ctx)
 		})
+		name := in.declared.Name
+		a.parts.Go(func() { in.server.Watch(ctx, "input "+name, func(ctx context.Context) { a.checkInput(ctx, name) }) })
 		a.commanders.Store(in.declared.Name, in.opened)
 		in.stop = func() {
 			a.commanders.Delete(in.declared.Name)
@@ -72,6 +74,16 @@ func (a *agent) startInputs(opened []*runningInput) {
 			<-stopped
 		}
 		a.inputs[in.declared.Name] = in
+	}
+}
+
+// checkInput connects to the input's server as `doctor` does, with the credentials that are in use by now.
+func (a *agent) checkInput(ctx context.Context, name string) {
+	cfg := a.view.Load().Config
+	for _, declared := range cfg.Inputs {
+		if check := declared.Traits().Check; declared.Name == name && check != nil {
+			_, _ = check(ctx, cfg.Filters(name)) // The input reports failures.
+		}
 	}
 }
 

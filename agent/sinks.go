@@ -86,6 +86,11 @@ func (a *agent) startSink(cfg *config.Config, s *openedSink) {
 	s.drain, s.stop = d, stop
 	s.link.Meter = usage.NewMeter(s.Name, s.Drain.Usage, a.spool, a.clock, s.link.Bytes, &s.warnings)
 	s.tasks.Go(func() { s.link.Meter.Run(ctx) })
+	s.tasks.Go(func() {
+		s.server.Watch(ctx, "sink "+s.Name, func(ctx context.Context) {
+			_, _ = sink.Check(ctx, s.Options, sink.Env{Name: s.Name, Dial: s.link.Dial}) // The drain reports failures.
+		})
+	})
 	if uplink := to.Traits().Uplink; uplink != nil {
 		gw := gateway.Agent{Running: a.running, Version: a.Version, Spool: a.spool, Intake: a.intake, Commander: a.commander, Remote: a.follower.Summary}
 		s.tasks.Go(func() { gw.Attend(ctx, cfg, s.Name, uplink, log) })

@@ -3,6 +3,8 @@ package agent
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -261,7 +263,9 @@ type sinkOptions struct {
 	Fail  bool          `yaml:"fail"`
 	Down  bool          `yaml:"down"`
 	Token option.Secret `yaml:"token"`
-	trial *trial
+	// Expiring has its server show a certificate with a day left.
+	Expiring bool `yaml:"expiring"`
+	trial    *trial
 }
 
 func (*sinkOptions) Validate() error   { return nil }
@@ -282,9 +286,13 @@ type trialSink struct {
 
 func (*trialSink) Traits() sink.Traits { return sink.Traits{BatchPoints: 100} }
 
-func (s *trialSink) Connect(context.Context) error {
+func (s *trialSink) Connect(ctx context.Context) error {
 	if s.Down {
 		return errTrial
+	}
+	if s.Expiring {
+		chain := []*x509.Certificate{{NotAfter: time.Now().Add(24 * time.Hour)}}
+		option.PeerOf(ctx).SawTLS(tls.ConnectionState{PeerCertificates: chain, VerifiedChains: [][]*x509.Certificate{chain}})
 	}
 	return nil
 }

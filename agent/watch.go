@@ -67,6 +67,11 @@ func (a *agent) checkAlarms() {
 		f.Devices, f.TimeLeft, f.Stepped = a.Intake.Presence(), a.TimeUntilFull, a.Clock.Stepped()
 		f.Warnings, f.Gateways, f.GatewaySink = a.StandingWarnings(), a.GatewaySummary(), centre.Sink(a.Config)
 		f.Certificates = a.Config.Certificates()
+		for _, server := range a.Servers {
+			if c := server.Expiring(); c != nil {
+				f.Certificates = append(f.Certificates, *c)
+			}
+		}
 		return f
 	})
 }

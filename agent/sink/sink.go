@@ -126,3 +126,18 @@ type Conflict struct {
 	// remembers nothing.
 	OneValue bool
 }
+
+// Check tries a destination on a connection of its own, and says in a few words what that has proved. It does not
+// disturb a sink that is running.
+func Check(ctx context.Context, options Options, env Env) (proved string, err error) {
+	env.Log = slog.New(slog.DiscardHandler)
+	opened, err := options.Open(env)
+	if err != nil {
+		return "", err
+	}
+	defer opened.Close()
+	if check := opened.Traits().Check; check != nil {
+		return check(ctx)
+	}
+	return "the server answers; only a write shows whether it takes records", opened.Connect(ctx)
+}

@@ -19,7 +19,6 @@ func (a *Agent) writeCertificateMetrics(out io.Writer) {
 		fmt.Fprintf(out, "%s{%s,%s} %d\n", due, label("part", c.Part), label("file", string(c.File)), c.Due().Unix())
 	}
 
-	// These raise no alert: a connection that lasts for months goes on showing a certificate that the server has replaced.
 	const seen = "edgespool_server_certificate_expiry_timestamp_seconds"
 	writeFamily(out, seen, "gauge", "When the certificate expires that a server showed at the last connection.")
 	for _, part := range slices.Sorted(maps.Keys(a.Servers)) {

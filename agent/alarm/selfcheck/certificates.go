@@ -9,10 +9,14 @@ import (
 
 func (w *Watcher) checkCertificates(f *Facts) {
 	for _, c := range f.Certificates {
-		expiring, expired := key{certificateExpiring, "file", string(c.File)}, key{certificateExpired, "file", string(c.File)}
+		tag, name, text := "file", string(c.File), "a certificate of %s %s at %s; replace the file, which needs no reload"
+		if c.File == "" {
+			tag, name, text = "server", c.Part, "the certificate of the server of %s %s at %s; have it renewed there"
+		}
+		expiring, expired := key{certificateExpiring, tag, name}, key{certificateExpired, tag, name}
 		message := func(verb string) func() string {
 			return func() string {
-				return fmt.Sprintf("a certificate of %s %s at %s; replace the file, which needs no reload", c.Part, verb, c.Until.UTC().Format(time.RFC3339))
+				return fmt.Sprintf(text, c.Part, verb, c.Until.UTC().Format(time.RFC3339))
 			}
 		}
 		switch {

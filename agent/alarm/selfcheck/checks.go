@@ -29,7 +29,7 @@ type Facts struct {
 	// Gateways is nil while a centre cannot tell. GatewaySink names the sink that stores their reports.
 	Gateways    *fleet.Summary
 	GatewaySink string
-	// Certificates are those in use.
+	// Certificates are the files in use, and those of servers whose renewal is late.
 	Certificates []option.Certificate
 }
 

@@ -87,3 +87,12 @@ func TestACertificateIsAnAlertOnlyOnceItsRenewalIsLate(t *testing.T) {
 	s.expect(minute)
 	s.expect(2*minute, "raised certificate_expiring")
 }
+
+func TestAServersCertificateIsAnAlertInItsLastWeek(t *testing.T) {
+	s := newSite(t)
+	s.Certificates = []option.Certificate{{Part: "sink db", From: s.now.Add(-83 * 24 * hour), Until: s.now.Add(7*24*hour + 2*minute)}}
+	s.expect(minute)
+	s.expect(2*minute, "raised certificate_expiring server=sink db: the certificate of the server of sink db expires at")
+	s.Certificates = nil
+	s.expect(minute, "cleared certificate_expiring")
+}

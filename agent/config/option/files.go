@@ -127,10 +127,11 @@ func (f Files) Limiting(path Path, holds string) *x509.Certificate {
 
 func byEnd(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }
 
-// A Certificate is a file of them that is in use, with the dates of the one that limits it.
+// A Certificate is a file of them that is in use, or a server's chain, with the dates of the one that limits it.
 type Certificate struct {
 	// Part is as in "sink db".
-	Part        string
+	Part string
+	// File is empty for a server's.
 	File        Path
 	From, Until time.Time
 }
@@ -138,5 +139,11 @@ type Certificate struct {
 // Due is when its renewal is late: in the last fifth of its life, but no more than 30 days before the end. Tools
 // that renew by themselves do so with a third of the life left, or earlier.
 func (c Certificate) Due() time.Time {
-	return c.Until.Add(-min(c.Until.Sub(c.From)/5, 30*24*time.Hour))
+	notice := 30 * 24 * time.Hour
+	if c.File == "" {
+		notice = ServerNotice
+	}
+	return c.Until.Add(-min(c.Until.Sub(c.From)/5, notice))
 }
+
+func (c *Certificate) isDue() bool { return c != nil && time.Now().After(c.Due()) }
