@@ -12,7 +12,6 @@ import (
 	"github.com/edgespool/edgespool/agent/admin/page"
 	"github.com/edgespool/edgespool/agent/fleet"
 	"github.com/edgespool/edgespool/agent/status"
-	"github.com/edgespool/edgespool/spool"
 )
 
 const (
@@ -124,8 +123,6 @@ func (o Operation[Q, A]) serve(a *api, w http.ResponseWriter, r *http.Request, c
 	answer, err := o.run(r.Context(), a, request)
 	if misuse, ok := errors.AsType[fleet.Misuse](err); ok {
 		writeError(w, http.StatusBadRequest, misuse)
-	} else if errors.Is(err, spool.ErrLocked) {
-		writeError(w, http.StatusLocked, err)
 	} else if err != nil {
 		writeError(w, http.StatusInternalServerError, err)
 	} else if file, ok := any(answer).(http.Handler); ok {

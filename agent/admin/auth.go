@@ -53,9 +53,6 @@ func (g authenticator) roleOf(r *http.Request) role {
 	return viewer
 }
 
-// alwaysOwner is for callers that have been authenticated in another way.
-func alwaysOwner(*http.Request) role { return owner }
-
 func sameSecret(given, secret string) bool {
 	return secret != "" && subtle.ConstantTimeCompare([]byte(given), []byte(secret)) == 1
 }

@@ -40,13 +40,9 @@ type Client struct {
 }
 
 type reply struct {
-	code   int
-	header http.Header
+	code int
 	bytes.Buffer
 }
-
-func (r *reply) Header() http.Header  { return r.header }
-func (r *reply) WriteHeader(code int) { r.code = code }
 
 // Call performs the operation.
 func (o Operation[Q, A]) Call(ctx context.Context, c *Client, request Q) (answer A, err error) {
@@ -55,8 +51,12 @@ func (o Operation[Q, A]) Call(ctx context.Context, c *Client, request Q) (answer
 		return answer, err
 	}
 	retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(retryEvery), backoff.WithMaxInterval(4*retryEvery), backoff.WithMaxElapsedTime(callTimeout))
-	got, err := backoff.RetryWithData(func() (*reply, error) { return c.attempt(ctx, o.endpoint, body) }, backoff.WithContext(retry, ctx))
-	if err != nil {
+	locally := func(a *api) (err error) {
+		answer, err = o.run(ctx, a, request)
+		return err
+	}
+	got, err := backoff.RetryWithData(func() (*reply, error) { return c.attempt(ctx, o.endpoint, body, locally) }, backoff.WithContext(retry, ctx))
+	if got == nil {
 		return answer, err
 	}
 	if got.code == http.StatusOK {
@@ -71,15 +71,16 @@ func (o Operation[Q, A]) Call(ctx context.Context, c *Client, request Q) (answer
 	return answer, errors.New(failure.Error)
 }
 
-func (c *Client) attempt(ctx context.Context, e endpoint, body []byte) (*reply, error) {
+// attempt gives no reply if no agent runs, and locally has answered from the spool.
+func (c *Client) attempt(ctx context.Context, e endpoint, body []byte, locally func(*api) error) (*reply, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	dir := string(c.Config.Spool.Dir)
 	if c.agent == (control{}) {
-		got, err := c.answerFromSpool(ctx, e, body)
+		err := c.answerFromSpool(e, locally)
 		if !errors.Is(err, spool.ErrLocked) {
-			return got, backoff.Permanent(explainPermission(err))
+			return nil, backoff.Permanent(explainPermission(err))
 		}
 		if c.agent, err = readControl(dir); err != nil {
 			return nil, backoff.Permanent(explainPermission(err))

@@ -65,7 +65,7 @@ func (c control) transport() *http.Transport {
 
 // handler serves the API to those who have the token, and proves to them that it is the agent.
 func (c control) handler(a *api) http.Handler {
-	g, next := authenticator{token: c.Token}, a.handler(alwaysOwner)
+	g, next := authenticator{token: c.Token}, a.handler(func(*http.Request) role { return owner })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if g.roleOf(r) != owner {
 			refuse(w, anonymous)

@@ -1,12 +1,9 @@
 package admin
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"time"
 
@@ -31,11 +28,12 @@ func noSpool(cfg *config.Config) error {
 	return fmt.Errorf("%w in %s; the agent makes it when it first runs with %s", ErrNoSpool, cfg.Spool.Dir, cfg.File)
 }
 
-// answerFromSpool answers one request from the spool of a stopped agent.
-func (c *Client) answerFromSpool(ctx context.Context, e endpoint, body []byte) (got *reply, err error) {
+// answerFromSpool answers one request from the spool of a stopped agent. The error is spool.ErrLocked if an agent runs,
+// or has started meanwhile.
+func (c *Client) answerFromSpool(e endpoint, answer func(*api) error) error {
 	time.Sleep(unlockedFor - time.Since(c.released))
 	dir := string(c.Config.Spool.Dir)
-	err = ownership.As(dir, func() (err error) {
+	return ownership.As(dir, func() (err error) {
 		agent := status.Agent{Config: c.Config, Version: c.Version, Log: c.Log}
 		if e.effect >= writesSpool {
 			// A mistaken configuration must not leave an empty spool behind.
@@ -58,19 +56,6 @@ func (c *Client) answerFromSpool(ctx context.Context, e endpoint, body []byte) (
 			// A starting agent would not wait that long for the lock. What the spool has in memory can still be read.
 			_ = agent.Spool.Close() // It was only read.
 		}
-		request, err := http.NewRequestWithContext(ctx, e.method, e.path, bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		got = &reply{header: http.Header{}}
-		(&api{Agent: agent}).handler(alwaysOwner).ServeHTTP(got, request)
-		if got.code == http.StatusLocked {
-			return spool.ErrLocked // An agent has started meanwhile, and will answer.
-		}
-		if e.long {
-			return ctx.Err()
-		}
-		return nil
+		return answer(&api{Agent: agent})
 	})
-	return got, err
 }

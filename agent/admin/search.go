@@ -41,7 +41,9 @@ func limitSearches[Q, A any](run func(context.Context, *api, Q) (A, error)) func
 	}
 }
 
-func (a *api) historyStore() history.Store { return history.Store{Spool: a.Spool, Clock: a.Clock} }
+func (a *api) historyStore() history.Store {
+	return history.Store{Spool: a.Spool, Clock: a.Clock, TwoCores: a.server == nil}
+}
 
 func query(ctx context.Context, a *api, q fleet.Query) (fleet.Page, error) {
 	if centre.AsksSpool(a.Config, q) {

@@ -25,7 +25,7 @@ func takeAllTurns(t *testing.T) {
 
 func TestAQueryEndsWhenItsCallerGoes(t *testing.T) {
 	takeAllTurns(t)
-	handler, began, ended := newSite(t).handler(alwaysOwner), make(chan struct{}), make(chan error)
+	handler, began, ended := newSite(t).handler(func(*http.Request) role { return owner }), make(chan struct{}), make(chan error)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		close(began)
 		handler.ServeHTTP(w, r)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/edgespool/edgespool/agent/fleet"
+	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/internal/wire"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/store/history"
@@ -154,8 +155,8 @@ func readTrend(ctx context.Context, a *api, request trendRequest) (trend, error)
 	every := time.Duration(t.Step) * time.Millisecond
 	err := request.scan(ctx, a, time.UnixMilli(request.From), func(batch *record.Batch, at int64, point int, v record.Value) bool {
 		l := t.Lines[point]
-		if x, isNumber := history.Number(v); isNumber {
-			l.addNumber(at, record.Truncate(at, every), x)
+		if v.Kind() != record.String {
+			l.addNumber(at, record.Truncate(at, every), number.AsFloat(v))
 			l.States = l.States && v.Kind() == record.Bool
 		} else {
 			l.addText(at, batch.Text(v))

@@ -2,12 +2,12 @@ package drain
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/store/queue"
 	"github.com/edgespool/edgespool/spool"
 )
 
@@ -113,12 +113,9 @@ func (c *cursor) decode(l *lane, block spool.Block) error {
 	if guard := l.drain.guard; guard.Careful() {
 		end = guard.Begin(context.Background(), l.item("block", block.First))
 	}
-	err := c.decoder.Append(&c.batch, block.Data, block.First)
+	err := queue.DecodeBlock(c.decoder, &c.batch, block)
 	if end(); err != nil { // A deferred call would also run in a panic, and clear the evidence.
 		return err
-	}
-	if c.batch.Len() != block.Count {
-		return fmt.Errorf("a block holds %d records instead of %d", c.batch.Len(), block.Count)
 	}
 	c.numbers, c.size = block.Range(), c.batch.Size()+2*record.InflatedSize(block.Data)
 	return nil

@@ -1,7 +1,6 @@
 package drain
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -99,9 +98,6 @@ func Oldest(store *spool.Spool, sink string) (oldest time.Time) {
 	return oldest
 }
 
-// ErrInUse refuses to forget what the configuration still asks for.
-var ErrInUse = errors.New("it is in the configuration")
-
 // Forget gives up the backlog of a sink that has left the configuration, or of a kind of record that it no
 // longer takes. It returns how many records that were.
 func Forget(store *spool.Spool, sink string) (records uint64, err error) {
@@ -123,7 +119,7 @@ func Forget(store *spool.Spool, sink string) (records uint64, err error) {
 		}
 	}
 	if _, declared := readers[queue.Own(sink)]; declared && forgotten == 0 {
-		return 0, ErrInUse
+		return 0, fmt.Errorf("forget %s: it is in the configuration", sink)
 	}
 	return records, nil
 }

@@ -100,7 +100,7 @@ func (q *Query) Check() error {
 
 // IsEvent reports whether a measurement's records are events, which latest and history leave out.
 func IsEvent(measurement string) bool {
-	return measurement == GatewayState || measurement == DeviceState || measurement == CommandResult || measurement == record.AlarmMeasurement
+	return slices.Contains([]string{GatewayState, DeviceState, CommandResult, Event, record.AlarmMeasurement}, measurement)
 }
 
 // A Page is the answer to a Query.

@@ -74,8 +74,10 @@ func (d *database) Write(ctx context.Context, batch *record.Batch) sink.Result {
 	if batch.Len() == 0 {
 		return sink.Result{Verdict: sink.Written}
 	}
-	if refusals := refusedBy(d.lookalike, batch); len(refusals) > 0 {
-		return sink.Result{Verdict: sink.Refused, Err: errors.New(refusals[0].Reason), Refusals: refusals}
+	if d.lookalike != nil {
+		if refusals := d.lookalike(batch); len(refusals) > 0 {
+			return sink.Result{Verdict: sink.Refused, Err: errors.New(refusals[0].Reason), Refusals: refusals}
+		}
 	}
 	lines := lines{batch: batch, only: groupBySeries(batch), byField: d.narrow}
 	if d.version == 3 {

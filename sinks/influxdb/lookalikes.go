@@ -1,7 +1,6 @@
 package influxdb
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -13,38 +12,8 @@ import (
 )
 
 // A lookalike is another product that takes line protocol. It confirms some values that it does not keep, so
-// those are refused before they are sent. The methods return the reason, or "".
-type lookalike interface {
-	refusesRecord(r *record.Record) string
-	refusesField(r *record.Record, field record.Field) string
-	// refusesInShape gives, by field, the reasons that depend on the other fields. It is asked once for many records.
-	refusesInShape(shape *record.Shape) map[string]string
-}
-
-func refusedBy(server lookalike, batch *record.Batch) (refusals []sink.Refusal) {
-	if server == nil {
-		return nil
-	}
-	inShape := map[*record.Shape]map[string]string{}
-	for i := range batch.Records {
-		r := &batch.Records[i]
-		if reason := server.refusesRecord(r); reason != "" {
-			refusals = append(refusals, sink.Refusal{Record: i, Reason: reason})
-			continue
-		}
-		reasons, known := inShape[r.Shape]
-		if !known {
-			reasons = server.refusesInShape(r.Shape)
-			inShape[r.Shape] = reasons
-		}
-		for _, field := range r.Shape.Fields {
-			if reason := cmp.Or(server.refusesField(r, field), reasons[field.Name]); reason != "" {
-				refusals = append(refusals, sink.Refusal{Record: i, Field: field.Name, Reason: reason})
-			}
-		}
-	}
-	return refusals
-}
+// those are refused before they are sent.
+type lookalike func(*record.Batch) []sink.Refusal
 
 // identify goes by the headers of a reply. It returns nil for InfluxDB itself.
 func (d *database) identify(ctx context.Context, reply *web.Reply) (lookalike, error) {
@@ -57,58 +26,69 @@ func (d *database) identify(ctx context.Context, reply *web.Reply) (lookalike, e
 	}
 	switch header := reply.Header; {
 	case strings.HasPrefix(header.Get("Server"), "questDB") && !d.narrow:
-		return questDB{}, nil
+		return refusedByQuestDB, nil
 	case victoria.Sent(reply):
 		limits, err := victoria.Ask(ctx, c.Client, c.url("flags", nil), d.env)
 		if err != nil {
 			return nil, err
 		}
-		return &victoriaMetrics{limits}, nil
+		return func(batch *record.Batch) []sink.Refusal { return refusedByVictoria(limits, batch) }, nil
 	}
 	return nil, nil
 }
 
-// questDB discards a field that is named like a tag or an earlier field, and fails a whole request for some other names.
-type questDB struct{}
-
-func (questDB) refusesRecord(*record.Record) string { return "" }
-
-func (questDB) refusesField(r *record.Record, field record.Field) string {
-	taken := strings.EqualFold(field.Name, "timestamp") || field.Name == "time"
-	for key := range r.Series.Tags() {
-		taken = taken || strings.EqualFold(key, field.Name)
-	}
-	if taken || strings.ContainsAny(field.Name, `.?,'"\/:()+-*%~`) {
-		return "QuestDB cannot have a column of this name; give the field another with the route's rename, or set `layout: narrow`"
-	}
-	return ""
-}
-
-func (questDB) refusesInShape(shape *record.Shape) map[string]string {
-	reasons, taken := map[string]string{}, map[string]bool{}
-	for _, field := range shape.Fields {
-		column := strings.ToLower(field.Name)
-		if taken[column] {
-			reasons[field.Name] = "QuestDB takes this field for another that differs only in letter case; give it a new name with the route's rename, or set `layout: narrow`"
+// QuestDB discards a field that is named like a tag or an earlier field, and fails a whole request for some other names.
+func refusedByQuestDB(batch *record.Batch) (refusals []sink.Refusal) {
+	const (
+		badName = "QuestDB cannot have a column of this name; give the field another with the route's rename, or set `layout: narrow`"
+		twin    = "QuestDB takes this field for another that differs only in letter case; give it a new name with the route's rename, or set `layout: narrow`"
+	)
+	twins := map[*record.Shape][]bool{}
+	for i, r := range batch.Records {
+		if twins[r.Shape] == nil {
+			twins[r.Shape] = findTwins(r.Shape)
 		}
-		taken[column] = true
+		for j, field := range r.Shape.Fields {
+			taken := strings.EqualFold(field.Name, "timestamp") || field.Name == "time"
+			for key := range r.Series.Tags() {
+				taken = taken || strings.EqualFold(key, field.Name)
+			}
+			if taken || strings.ContainsAny(field.Name, `.?,'"\/:()+-*%~`) {
+				refusals = append(refusals, sink.Refusal{Record: i, Field: field.Name, Reason: badName})
+			} else if twins[r.Shape][j] {
+				refusals = append(refusals, sink.Refusal{Record: i, Field: field.Name, Reason: twin})
+			}
+		}
 	}
-	return reasons
+	return refusals
 }
 
-// victoriaMetrics stores text as 0, and drops what is beyond its limits.
-type victoriaMetrics struct{ limits *victoria.Limits }
-
-func (v *victoriaMetrics) refusesRecord(r *record.Record) string {
-	const nameAndDatabase = 2
-	return v.limits.Refuses(r, nameAndDatabase)
-}
-
-func (*victoriaMetrics) refusesField(_ *record.Record, field record.Field) string {
-	if field.Kind == record.String {
-		return "VictoriaMetrics cannot store text; in the route, make the field a number or boolean with types, make it a tag, or leave it out"
+// findTwins marks the fields that differ from an earlier one only in letter case.
+func findTwins(shape *record.Shape) []bool {
+	twins, seen := make([]bool, len(shape.Fields)), map[string]bool{}
+	for j, field := range shape.Fields {
+		column := strings.ToLower(field.Name)
+		twins[j], seen[column] = seen[column], true
 	}
-	return ""
+	return twins
 }
 
-func (*victoriaMetrics) refusesInShape(*record.Shape) map[string]string { return nil }
+// VictoriaMetrics stores text as 0, and drops what is beyond its limits.
+func refusedByVictoria(limits *victoria.Limits, batch *record.Batch) (refusals []sink.Refusal) {
+	const (
+		nameAndDatabase = 2
+		text            = "VictoriaMetrics cannot store text; in the route, make the field a number or boolean with types, make it a tag, or leave it out"
+	)
+	for i := range batch.Records {
+		if reason := limits.Refuses(&batch.Records[i], nameAndDatabase); reason != "" {
+			refusals = append(refusals, sink.Refusal{Record: i, Reason: reason})
+			continue
+		}
+		for _, field := range batch.Records[i].Shape.Fields {
+			if field.Kind == record.String {
+				refusals = append(refusals, sink.Refusal{Record: i, Field: field.Name, Reason: text})
+			}
+		}
+	}
+	return refusals
+}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -177,11 +178,9 @@ func codeOf(err error) string {
 }
 
 func resultOf(err error) sink.Result {
-	if code := codeOf(err); code != "" {
-		switch code[:2] {
-		case "22", "23", "54": // A value, a constraint or a limit: perhaps one record's fault.
-			return sink.Result{Verdict: sink.Suspect, Err: fmt.Errorf("PostgreSQL refuses the rows: %w", err)}
-		}
+	// These classes are about a value, a constraint or a limit: perhaps one record's fault.
+	if code := codeOf(err); code != "" && slices.Contains([]string{"22", "23", "54"}, code[:2]) {
+		return sink.Result{Verdict: sink.Suspect, Err: fmt.Errorf("PostgreSQL refuses the rows: %w", err)}
 	}
 	return sink.Result{Err: err}
 }

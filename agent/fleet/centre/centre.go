@@ -38,8 +38,7 @@ func Admits(cfg *config.Config, gateway string) bool {
 
 // Is reports whether a configuration is that of a central agent.
 func Is(cfg *config.Config) bool {
-	_, err := storeOpenerOf(cfg, "")
-	return HasLink(cfg) || err == nil && len(Centre{Config: cfg}.dispatchers()) > 0
+	return HasLink(cfg) || Sink(cfg) != "" && len(Centre{Config: cfg}.dispatchers()) > 0
 }
 
 // storeOpenerOf finds the sink with this name, or the first that can answer.
@@ -105,8 +104,7 @@ func checkDevice(tenant *string, device string) error {
 
 // AsksSpool reports whether the agent's own spool answers a query, and not Query.
 func AsksSpool(cfg *config.Config, q fleet.Query) bool {
-	_, err := storeOpenerOf(cfg, "")
-	return q.Local || q.OfValues() && q.Sink == "" && err != nil
+	return q.Local || q.OfValues() && q.Sink == "" && Sink(cfg) == ""
 }
 
 // Query answers with one page.
@@ -125,10 +123,10 @@ type Window struct {
 
 // Gateways lists those of all tenants.
 func Gateways(ctx context.Context, at Centre, w Window) (fleet.Gateways, error) {
-	if w.Offset < 0 || w.Limit < 0 || w.Limit > 10_000 {
+	if w.Offset < 0 || w.Limit < 0 || w.Limit > fleet.MaxRows {
 		return fleet.Gateways{}, fleet.Misuse("the offset must not be negative, and a page has at most 10,000 gateways")
 	}
 	return withStore(ctx, at, "", func(store fleet.Store) (fleet.Gateways, error) {
-		return store.Gateways(ctx, w.Offset, cmp.Or(w.Limit, 100))
+		return store.Gateways(ctx, w.Offset, cmp.Or(w.Limit, fleet.DefaultRows))
 	})
 }

@@ -6,13 +6,13 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/edgespool/edgespool/agent/fleet"
 	"github.com/edgespool/edgespool/agent/fleet/rabbit"
+	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/record"
 	"github.com/edgespool/edgespool/agent/sink"
 )
@@ -47,7 +47,8 @@ func (e *Encoder) PublishRecords(publisher *rabbit.Publisher, batch *record.Batc
 	)
 	for i := range batch.Records {
 		r := &batch.Records[i]
-		if fleet.IsEvent(r.Series.Measurement()) {
+		// A driver's event that has come through this agent has no report of ours.
+		if m := r.Series.Measurement(); fleet.IsEvent(m) && m != fleet.Event {
 			if err := e.publishReport(publisher, batch, i, amqp.Publishing{DeliveryMode: amqp.Persistent}); err != nil {
 				return err
 			}
@@ -68,11 +69,11 @@ func (e *Encoder) PublishRecords(publisher *rabbit.Publisher, batch *record.Batc
 				result.Refusals = append(result.Refusals, sink.Refusal{Record: i, Field: field, Reason: "the field is not among its device's points under dc3.devices"})
 				continue
 			}
-			text, number := formatValue(batch, value)
+			text, asNumber := formatValue(batch, value)
 			if !utf8.ValidString(text) {
 				result.Altered++
 			}
-			v.MessageID, v.RawValue, v.CalValue, v.NumValue = newMessageID(e.Gateway, r, field, text), &text, &text, number
+			v.MessageID, v.RawValue, v.CalValue, v.NumValue = newMessageID(e.Gateway, r, field, text), &text, &text, asNumber
 			body.Reset()
 			if err := encoder.Encode(&v); err != nil {
 				return rabbit.ErrTooLarge
@@ -97,21 +98,14 @@ func (e *Encoder) publishReport(publisher *rabbit.Publisher, batch *record.Batch
 	return publisher.Publish(e.Dialect.route(kind, from.Tenant+application), m)
 }
 
-func formatValue(batch *record.Batch, v record.Value) (text string, number *float64) {
+func formatValue(batch *record.Batch, v record.Value) (text string, asNumber *float64) {
 	switch v.Kind() {
+	case record.String:
+		return string(batch.Text(v)), nil
 	case record.Float:
 		return string(v.AppendFloat(nil)), new(v.Float())
-	case record.Int:
-		return strconv.FormatInt(v.Int(), 10), new(float64(v.Int()))
-	case record.Uint:
-		return strconv.FormatUint(v.Uint(), 10), new(float64(v.Uint()))
-	case record.Bool:
-		if v.Bool() {
-			return "true", new(1.0)
-		}
-		return "false", new(0.0)
 	}
-	return string(batch.Text(v)), nil
+	return fmt.Sprint(batch.Any(v)), new(number.AsFloat(v))
 }
 
 // newMessageID is a UUID of version 8, made only of what the intake has fixed. So every resend has the same,

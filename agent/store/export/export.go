@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -250,9 +249,5 @@ type blockReader struct {
 
 func (r *blockReader) read(block spool.Block) error {
 	r.batch.Reset()
-	err := r.decoder.Append(&r.batch, block.Data, block.First)
-	if err == nil && r.batch.Len() != block.Count {
-		return fmt.Errorf("the block holds %d records instead of %d", r.batch.Len(), block.Count)
-	}
-	return err
+	return queue.DecodeBlock(&r.decoder, &r.batch, block)
 }

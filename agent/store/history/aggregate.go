@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/record"
 )
 
@@ -26,33 +28,17 @@ func (v *Interval) Mean() float64 { return v.Sum / float64(v.Numbers) }
 
 // Compare orders intervals by time and point.
 func (v *Interval) Compare(other *Interval) int {
-	if v.Time < other.Time {
-		return -1
-	} else if v.Time > other.Time {
-		return 1
+	if v.Time != other.Time {
+		return cmp.Compare(v.Time, other.Time)
 	}
 	return v.Point.Compare(other.Point)
 }
 
-// Number returns a value as intervals count it, and false for text.
-func Number(v record.Value) (float64, bool) {
-	switch v.Kind() {
-	case record.Float:
-		return v.Float(), true
-	case record.Int:
-		return float64(v.Int()), true
-	case record.Uint, record.Bool:
-		return float64(v.Uint()), true
-	}
-	return 0, false
-}
-
 func (v *Interval) add(value record.Value) {
-	v.Count++
-	x, ok := Number(value)
-	if !ok {
+	if v.Count++; value.Kind() == record.String {
 		return
 	}
+	x := number.AsFloat(value)
 	if v.Numbers++; v.Numbers == 1 {
 		v.Min, v.Max = x, x
 	}

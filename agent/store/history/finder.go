@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/edgespool/edgespool/agent/fleet"
 	"github.com/edgespool/edgespool/agent/record"
@@ -24,6 +25,8 @@ type finder struct {
 	span span
 	// keepsMarks is set if the records may go to a sink, which has to know a correction as one.
 	keepsMarks bool
+	// damage is held while sel.Damaged is called.
+	damage *sync.Mutex
 
 	reader   spool.PartReader
 	decoder  record.Decoder
@@ -52,7 +55,7 @@ type projection struct {
 }
 
 func (s Store) newFinder(ctx context.Context, sel Selection) *finder {
-	f := &finder{Store: s, ctx: ctx, sel: sel, queue: cmp.Or(s.Queue, queue.Data), span: sel.span()}
+	f := &finder{Store: s, ctx: ctx, sel: sel, queue: cmp.Or(s.Queue, queue.Data), span: sel.span(), damage: new(sync.Mutex)}
 	f.numbers.End = s.Spool.Next(f.queue)
 	if n := len(sel.Numbers); n > 0 {
 		f.numbers = spool.Range{First: sel.Numbers[0].First, End: min(f.numbers.End, sel.Numbers[n-1].End)}
@@ -243,6 +246,8 @@ func (f *finder) read(p *part, order direction, choose chooser, take func() erro
 }
 
 func (f *finder) reportDamage(numbers spool.Ranges) {
+	f.damage.Lock()
+	defer f.damage.Unlock()
 	if f.sel.Damaged != nil {
 		for _, r := range numbers {
 			f.sel.Damaged(r)

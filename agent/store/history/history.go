@@ -23,13 +23,16 @@ type Store struct {
 	Clock *clock.Clock
 	// Queue is queue.Data if it is empty.
 	Queue string
+	// TwoCores lets a Scan read two files at once. It is for a spool whose agent is stopped, and so needs no core itself.
+	TwoCores bool
 }
 
 // A Selection says which readings are meant. What it leaves empty selects all.
 type Selection struct {
 	// From is included and To is not.
 	From, To time.Time
-	// Series and Field must always give the same answer for the same name, and keep no argument.
+	// Series and Field must always give the same answer for the same name, and keep no argument. With TwoCores,
+	// two goroutines call them.
 	Series func(record.Series) bool
 	Field  func(name string) bool
 	// Numbers selects records by their place in the queue. Records that come after a search has begun are never in it.

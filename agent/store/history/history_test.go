@@ -87,9 +87,11 @@ func TestDamageCostsOnlyItsRecordsAndIsTold(t *testing.T) {
 		info, err := os.Stat(r.packs()[1])
 		r.must(err)
 		r.must(os.Truncate(r.packs()[1], info.Size()-20)) // This costs only the index.
-		page, err := r.Query(r.Context(), fleet.Query{Of: "history", Point: "n7"})
-		if err != nil || len(page.Rows) != 60 || !strings.Contains(page.Warning, "30 stored records cannot be read") {
-			r.Errorf("got %d rows and the warning %q: %v", len(page.Rows), page.Warning, err)
+		for _, r.TwoCores = range []bool{false, true} {
+			page, err := r.Query(r.Context(), fleet.Query{Of: "history", Point: "n7"})
+			if err != nil || len(page.Rows) != 60 || !strings.Contains(page.Warning, "30 stored records cannot be read") {
+				r.Errorf("got %d rows and the warning %q: %v", len(page.Rows), page.Warning, err)
+			}
 		}
 	})
 }
@@ -200,7 +202,9 @@ func TestAQueryKeepsTenantsAndEventsApart(t *testing.T) {
 		marked.Tags["site"], marked.Tags[fleet.TenantTag], marked.Tags[fleet.GatewayTag] = "north", "acme", "gw1"
 		event := row("plug", noon, map[string]any{"online": true})
 		event.Measurement = fleet.DeviceState
-		r.store(marked, event, row("plug", noon.Add(1), map[string]any{"v": 1.5}))
+		ofDriver := row("plug", noon, map[string]any{"name": "alarm"})
+		ofDriver.Measurement = fleet.Event
+		r.store(marked, event, ofDriver, row("plug", noon.Add(1), map[string]any{"v": 1.5}))
 		const acme = `{"time":"2026-07-01T12:00:00Z","device":"north/plug","measurement":"m","tags":{"device":"plug","site":"north"},"point":"v","value":18446744073709551615,"gateway":"gw1","token":0}`
 		for q, want := range map[fleet.Query]string{
 			{Of: "Latest"}: `{"time":"2026-07-01T12:00:00.000000001Z","device":"plug","measurement":"m","tags":{"device":"plug"},"point":"v","value":1.5,"gateway":"","token":0}`,

@@ -198,7 +198,8 @@ func TestAnswersAreThoseOfAPlainModel(t *testing.T) {
 			if len(r.packs()) < 2 {
 				r.Fatalf("there are only the packs %v", r.packs())
 			}
-			for range 40 {
+			for n := range 40 {
+				r.TwoCores = n%2 == 1
 				q := r.inventQuery()
 				want := m.answer(q)
 				q.Limit = min(1+len(want)/4+r.random.IntN(len(want)+1), fleet.MaxRows)

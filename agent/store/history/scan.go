@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"runtime"
 	"slices"
 
 	"github.com/edgespool/edgespool/agent/record"
@@ -33,6 +34,10 @@ func (s Store) Scan(ctx context.Context, sel Selection, visit func(*record.Batch
 func (s Store) scan(ctx context.Context, sel Selection, expected int, visit func(*record.Batch) bool) error {
 	const valueSize = 64 // That of a record with one value.
 	w := &window{finder: s.newFinder(ctx, sel), budget: min(max(expected*valueSize, firstWindow), fullWindow)}
+	if s.TwoCores && runtime.GOMAXPROCS(0) > 1 {
+		w.helper = &window{finder: s.newFinder(ctx, sel)}
+		w.helper.damage = w.damage
+	}
 	parts, last := slices.Collect(w.parts), w.span.last
 	for {
 		parts = slices.DeleteFunc(parts, func(p *part) bool { return !p.mayHave(w.span) })
@@ -58,13 +63,13 @@ type window struct {
 	rare  int
 	order []int32
 	names map[string]struct{}
+	// helper, unless nil, reads some of the parts at the same time.
+	helper *window
 }
 
 func (w *window) size() int { return w.held.Size() + w.rare }
 
 func (w *window) fill(parts []*part) error {
-	w.held.Rewind(record.Mark{})
-	w.full, w.rare = w.budget, 0
 	// With the earliest readings first, the window soon has its final end, and few are decoded in vain.
 	start := func(p *part) int64 {
 		if t, ok := p.times.firstIn(w.span); ok {
@@ -73,7 +78,34 @@ func (w *window) fill(parts []*part) error {
 		return math.MaxInt64
 	}
 	slices.SortStableFunc(parts, func(a, b *part) int { return cmp.Compare(start(a), start(b)) })
+	unread := make(chan *part, len(parts))
 	for _, p := range parts {
+		unread <- p
+	}
+	close(unread)
+
+	var err error
+	if h := w.helper; h == nil {
+		err = w.collect(unread)
+	} else {
+		h.span, h.budget = w.span, w.budget
+		helped := make(chan error)
+		go func() { helped <- h.collect(unread) }()
+		err = cmp.Or(w.collect(unread), <-helped)
+		w.span.last = min(w.span.last, h.span.last)
+		for i := range h.held.Records {
+			w.held.Copy(&h.held, i)
+		}
+	}
+	w.settle()
+	return err
+}
+
+// collect fills an emptied window from as many of the parts as it gets.
+func (w *window) collect(unread <-chan *part) error {
+	w.held.Rewind(record.Mark{})
+	w.full, w.rare = w.budget, 0
+	for p := range unread {
 		if !p.mayHave(w.span) {
 			continue
 		}
@@ -81,7 +113,6 @@ func (w *window) fill(parts []*part) error {
 			return err
 		}
 	}
-	w.settle()
 	return nil
 }
 

@@ -2,6 +2,7 @@
 package queue
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/edgespool/edgespool/agent/record"
@@ -71,3 +72,13 @@ func AppendBlocks(blocks []spool.Block, encoder *record.Encoder, queue string, b
 
 // ReadersOf returns every reader that a sink can have.
 func ReadersOf(sink string) []string { return []string{sink, AlarmReader(sink), Own(sink)} }
+
+// DecodeBlock appends a block's records to a batch, and fails unless they are as many as the block says.
+func DecodeBlock(decoder *record.Decoder, batch *record.Batch, block spool.Block) error {
+	before := batch.Len()
+	err := decoder.Append(batch, block.Data, block.First)
+	if count := batch.Len() - before; err == nil && count != block.Count {
+		return fmt.Errorf("the block holds %d records instead of %d", count, block.Count)
+	}
+	return err
+}

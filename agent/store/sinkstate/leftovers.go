@@ -55,12 +55,12 @@ func moveQueue(store *spool.Spool, from, to string) error {
 			}
 			all.Reset()
 			chosen.Reset()
-			if err := decoder.Append(&all, block.Data, block.First); err != nil {
+			if err := queue.DecodeBlock(&decoder, &all, block); err != nil {
 				return err
 			}
 			done := spool.Ranges{wanted}.Intersect(block.Range())
 			for i, r := range all.Records {
-				if r.Number >= wanted.First && r.Number < wanted.End {
+				if done.Contains(r.Number) {
 					chosen.Copy(&all, i)
 				}
 			}
