@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/record/recordtest"
 	"github.com/edgespool/edgespool/agent/sink"
 	"github.com/edgespool/edgespool/agent/status/warning"
 	"github.com/edgespool/edgespool/test/servers"
@@ -63,3 +64,11 @@ func TestVictoriaMetricsGetsNothingThatItWouldSpoil(t *testing.T) {
 }
 
 const day = 24 * time.Hour
+
+func TestQuestDBGetsNoFieldThatItWouldDiscard(t *testing.T) {
+	refusals := refusedByQuestDB(recordtest.Batch(
+		row{Measurement: "m", Tags: tags{"room": "a"}, Fields: fields{"Room": 1.0, "Power": 2.0, "power": 3.0, "volts": 4.0}},
+		row{Measurement: "m", Fields: fields{"Timestamp": 1.0, "pm2.5": 2.0, "room": 3.0}},
+	))
+	expectRefusals(t, sink.Result{Refusals: refusals}, "0/Room", "0/power", "1/Timestamp", "1/pm2.5")
+}

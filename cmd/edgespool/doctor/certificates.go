@@ -7,13 +7,13 @@ import (
 	"github.com/edgespool/edgespool/agent/status"
 )
 
-// renewWithin leaves time for a visit. A server's certificate is renewed without one, often in its last month.
-const renewWithin, serverRenewWithin = 30 * 24 * time.Hour, 7 * 24 * time.Hour
+// renewWithin leaves time for a visit.
+const renewWithin = 30 * 24 * time.Hour
 
 // checkCertificates looks at the server's certificate, and at those that the part's keys name.
 func (site *Site) checkCertificates(out *report, part string, options any) {
 	if c, _ := out.peer.Seen(); c != nil {
-		out.checkDates("the server's certificate", c.NotBefore, c.NotAfter, serverRenewWithin)
+		out.checkDates("the server's certificate", c.NotBefore, c.NotAfter, option.ServerNotice)
 	}
 	for _, value := range settings(options) {
 		if files, _ := value.Interface().(option.TLS); files.InsecureSkipVerify {

@@ -194,7 +194,7 @@ func checkFree(network, address string) error {
 }
 
 func (site *Site) checkSink(ctx context.Context, out *report, s config.Sink) {
-	proved, err := reach(ctx, s)
+	proved, err := sink.Check(ctx, s.Options, sink.Env{Name: s.Name, Dial: drain.NewLink(s.Drain).Dial})
 	if out.noteResult(proved, err); err != nil {
 		return
 	}
@@ -212,18 +212,6 @@ func (site *Site) checkSink(ctx context.Context, out *report, s config.Sink) {
 // openSink opens one apart from the agent's, with no state and no log.
 func openSink(s *config.Sink) (sink.Sink, error) {
 	return s.Options.Open(sink.Env{Name: s.Name, Log: slog.New(slog.DiscardHandler), Dial: drain.NewLink(s.Drain).Dial})
-}
-
-func reach(ctx context.Context, s config.Sink) (proved string, err error) {
-	opened, err := openSink(&s)
-	if err != nil {
-		return "", err
-	}
-	defer opened.Close()
-	if check := opened.Traits().Check; check != nil {
-		return check(ctx)
-	}
-	return "the server answers; only a write shows whether it takes records", opened.Connect(ctx)
 }
 
 func (site *Site) checkAdmin(out *report) {
