@@ -23,7 +23,7 @@ type Store struct {
 	Clock *clock.Clock
 	// Queue is queue.Data if it is empty.
 	Queue string
-	// TwoCores lets a Scan read two files at once. It is for a spool whose agent is stopped, and so needs no core itself.
+	// TwoCores lets a Scan of chosen fields read two files at once. It is for a stopped agent, which needs no core itself.
 	TwoCores bool
 }
 

@@ -34,7 +34,8 @@ func (s Store) Scan(ctx context.Context, sel Selection, visit func(*record.Batch
 func (s Store) scan(ctx context.Context, sel Selection, expected int, visit func(*record.Batch) bool) error {
 	const valueSize = 64 // That of a record with one value.
 	w := &window{finder: s.newFinder(ctx, sel), budget: min(max(expected*valueSize, firstWindow), fullWindow)}
-	if s.TwoCores && runtime.GOMAXPROCS(0) > 1 {
+	// With all fields a window is full within one file, and a helper would read the next in vain.
+	if s.TwoCores && sel.Field != nil && runtime.GOMAXPROCS(0) > 1 {
 		w.helper = &window{finder: s.newFinder(ctx, sel)}
 		w.helper.damage = w.damage
 	}
