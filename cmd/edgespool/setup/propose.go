@@ -37,9 +37,9 @@ type family struct {
 // commandLevels mark the topics by which devices are told something, or are announced.
 var commandLevels = []string{"set", "get", "cmd", "command", "config"}
 
-func carriesCommands(topic string) bool {
-	return slices.Contains(commandLevels, topic[strings.LastIndex(topic, "/")+1:])
-}
+func carriesCommands(topic string) bool { return slices.Contains(commandLevels, lastLevel(topic)) }
+
+func lastLevel(topic string) string { return topic[strings.LastIndex(topic, "/")+1:] }
 
 // Propose returns routes for the samples, and the topics that none of them takes. It has tried the routes on the
 // samples: none refuses a message that could be read, or merges the readings of two topics.
@@ -173,13 +173,12 @@ func plainFormat(topic string, payload []byte, decodes decoder) string {
 // addRoutes gives the family's commonest format a general route, and any other a route for its last level.
 func (f family) addRoutes(formatOf map[string]string, topicsOf map[Route][]string) {
 	counts, formatsOfLast := map[string]int{}, map[string]string{}
-	last := func(topic string) string { return topic[strings.LastIndex(topic, "/")+1:] }
 	for topic, name := range formatOf {
 		counts[name]++
-		if other := formatsOfLast[last(topic)]; other != "" && other != name {
+		if other := formatsOfLast[lastLevel(topic)]; other != "" && other != name {
 			name = "mixed"
 		}
-		formatsOfLast[last(topic)] = name
+		formatsOfLast[lastLevel(topic)] = name
 	}
 	commonest := slices.MaxFunc(slices.Sorted(maps.Keys(counts)), func(a, b string) int { return cmp.Compare(counts[a], counts[b]) })
 	for _, topic := range slices.Sorted(maps.Keys(formatOf)) {
@@ -190,8 +189,8 @@ func (f family) addRoutes(formatOf map[string]string, topicsOf map[Route][]strin
 		case r.Format == commonest:
 		case !isLiteral(topic):
 			continue
-		case formatsOfLast[last(topic)] == r.Format:
-			r.Topic = strings.TrimSuffix(r.Topic, "+") + last(topic)
+		case formatsOfLast[lastLevel(topic)] == r.Format:
+			r.Topic = strings.TrimSuffix(r.Topic, "+") + lastLevel(topic)
 		default:
 			r.Topic = topic
 		}

@@ -64,7 +64,7 @@ func TestRoutesAreProposedForWhatIsHeard(t *testing.T) {
 	for topic, payload := range map[string]string{
 		"home/plug/tele/SENSOR": `{"ENERGY":{"Power":3}}`, "tele/plug/INFO1": `{"Info1":{"Module":"x"}}`, "stat/plug/POWER": "ON",
 		"z2m/hall/state": `{"lux":3}`, "z2m/door/state": `{"open":true}`, "z2m/hall/availability": "online",
-		"camera/1": "\xff\xd8\xff", "broken/1": `{"a":`, "uptime": "17",
+		"camera/1": "\xff\xd8\xff", "broken/1": `{"a":`, "uptime": "17", "tele/boiler/flow": "3",
 	} {
 		samples[topic] = [][]byte{[]byte(payload)}
 	}
@@ -74,7 +74,7 @@ func TestRoutesAreProposedForWhatIsHeard(t *testing.T) {
 		got = append(got, r.Topic+"="+r.Format)
 	}
 	want := "tele/#=tasmota edgeData/+=edgebox +/+/tele/#=tasmota uptime=value z2m/+/availability=value sensors/{device}=json z2m/+/+=json"
-	if strings.Join(got, " ") != want || fmt.Sprint(unknown) != "[broken/1 camera/1 stat/plug/POWER]" {
+	if strings.Join(got, " ") != want || fmt.Sprint(unknown) != "[broken/1 camera/1 stat/plug/POWER tele/boiler/flow]" {
 		t.Errorf("got %v, and no route for %v", got, unknown)
 	}
 }
@@ -179,5 +179,12 @@ func TestOnlyWhatIsUnknownIsAsked(t *testing.T) {
 	}
 	if !reflect.DeepEqual(p, want) {
 		t.Errorf("got %+v", p)
+	}
+}
+
+func TestATopicsOwnRouteReplacesTheOneThatFailedOnIt(t *testing.T) {
+	routes, _ := Propose(Samples{"a/": {[]byte("1.5")}, "a//a": {[]byte("1.5")}, "a/a/a": {[]byte(`{"t":1}`)}}, catalog)
+	if got := len(load(t, Plan{Routes: routes}).Routes); got != 3 {
+		t.Errorf("the routes are %+v", routes)
 	}
 }

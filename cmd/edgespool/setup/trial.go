@@ -62,8 +62,11 @@ func (t trial) run(routes []Route) outcome {
 			if !result.Routed {
 				continue
 			}
-			o.taken[topic] = true
 			taker := router.Match(config.MainName, topic, payload)
+			if taker != nil && taker.Format == "tasmota" && result.Records == 0 && result.Err == nil && !isTasmotaNotice(lastLevel(topic)) {
+				continue // The format passes over another device's topic, which the user has to be told.
+			}
+			o.taken[topic] = true
 			switch {
 			case taker != nil && taker.Format == "sparkplug":
 				continue // Its messages can be read only after a birth, which the agent will ask for.
@@ -114,6 +117,7 @@ func (t trial) mend(routes []Route, decodes decoder) ([]Route, outcome) {
 				hopeless = append(hopeless, topic)
 			} else {
 				mended[topic], added = true, append(added, t.ownRoutes(topic, cause, decodes)...)
+				routes = slices.DeleteFunc(routes, func(r Route) bool { return r.Preset == "" && r.Topic == topic })
 			}
 		}
 		if len(added) > 0 {
