@@ -74,6 +74,8 @@ func deviceLevels(series record.Series) []string {
 	switch {
 	case has("group") && has("node"):
 		return []string{"group", "node", record.DeviceTag}
+	case has("bridge") && series.Measurement() == "tasmota_zigbee":
+		return []string{"bridge", record.DeviceTag}
 	case has(record.DeviceTag):
 		return []string{"site", "gateway", record.DeviceTag}
 	}

@@ -25,3 +25,12 @@ func TestGatewaysStayApartThroughSeveralCentres(t *testing.T) {
 		}
 	}
 }
+
+func TestAZigbeeSensorIsNamedWithItsBridge(t *testing.T) {
+	tags := []record.Tag{{Key: "bridge", Value: "hall"}, {Key: record.DeviceTag, Value: "0x2916"}}
+	for measurement, want := range map[string]string{"tasmota_zigbee": "hall/0x2916", "strain": "0x2916"} {
+		if got := DeviceOf(record.NewSeries(measurement, tags)); got != want {
+			t.Errorf("the device of %s is %q, want %q", measurement, got, want)
+		}
+	}
+}

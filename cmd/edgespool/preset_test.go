@@ -100,6 +100,9 @@ func TestKeysBesideAPresetChangeItsRoutes(t *testing.T) {
 			Topic: "zigbee2mqtt/a", Payload: `{"t":1}`, Want: "zigbee,device=a t=2",
 		},
 		`{preset: esphome}, {preset: homeassistant, topic: ha}`: {Topic: "ha/sensor/t/state", Payload: "1", Want: "homeassistant,domain=sensor,entity=t value=1"},
+		`{preset: shelly}, {topic: "nas/status/{port}", format: value}`: {
+			Topic: "nas/status/eth0:1", Payload: "1", Want: "value,port=eth0:1 value=1",
+		},
 		`{preset: shelly, scale: {apower: 0.001}, rename: {apower: kw}}`: {
 			Topic: "shellies/a/relay/0/power", Payload: "1500", Want: "shelly,channel=0,component=relay,device=a kw=1.5",
 		},

@@ -42,7 +42,7 @@ func (h *house) awaitAll(start time.Time, want ...string) {
 	slices.Sort(want)
 	h.eventually(func() error {
 		var got []string
-		for _, measurement := range []string{"shelly", "tasmota_lwt", "tasmota_sensor", "zigbee"} {
+		for _, measurement := range []string{"shelly", "tasmota_lwt", "tasmota_sensor", "tasmota_zigbee", "zigbee"} {
 			rows, err := h.db.all("house", measurement)()
 			if err != nil {
 				return err
@@ -84,6 +84,7 @@ func TestAHouseWithTasmotaShellyAndZigbee2MQTT(t *testing.T) {
 	messages := [][2]string{
 		{"tele/oven/SENSOR", `{"Time":"` + local + `","ENERGY":{"Power":0.5},"AM2301":{"Temperature":null}}`},
 		{"tele/lamp/SENSOR", `{"Time":"1970-01-01T00:00:09","ENERGY":{"Power":7}}`},
+		{"tele/bridge/SENSOR", `{"ZbReceived":{"0x2916":{"Device":"0x2916","Temperature":21,"Endpoint":1}}}`},
 		{"cmnd/kettle/POWER", "ON"},
 		{"stat/kettle/RESULT", `{"POWER":"ON"}`},
 		{"shellies/fridge/relay/0/power", "61.5"},
@@ -108,6 +109,7 @@ func TestAHouseWithTasmotaShellyAndZigbee2MQTT(t *testing.T) {
 		`tasmota_sensor device="kettle" energy_power=1850 @2024-06-10T08:00:00Z`,
 		`tasmota_sensor device="oven" energy_power=0.5`,
 		`tasmota_sensor device="lamp" edgespool_device_time=9 energy_power=7`,
+		`tasmota_zigbee bridge="bridge" device="0x2916" temperature=21`,
 		`tasmota_lwt device="kettle" online=true state="Online"`,
 		`shelly apower=2000 component="switch:0" device="washer" @2024-06-10T08:00:00Z`,
 		`shelly apower=1999.5 component="switch:0" device="washer" @2024-06-10T08:01:00Z`,
@@ -126,6 +128,8 @@ func TestAHouseWithTasmotaShellyAndZigbee2MQTT(t *testing.T) {
 	h.awaitAll(start, rows...)
 	h.do(step{"edgespool devices --state offline", "EG/Gäste Bad/Klima home offline ..."})
 	h.do(step{"edgespool query latest --device plug --point power", "TIME DEVICE MEASUREMENT TAGS POINT VALUE\n... plug zigbee {...} power 3"})
+	h.do(step{"edgespool devices", "bridge/0x2916 home online ..."})
+	h.do(step{"edgespool query latest --device bridge/0x2916", "... bridge/0x2916 tasmota_zigbee {...} temperature 21"})
 	h.do(step{"edgespool dlq list", "There are no dead letters."})
 	if status := h.Run(t, "status"); strings.Contains(status, "another type") {
 		t.Errorf("devices disagree on a type:\n%s", status)

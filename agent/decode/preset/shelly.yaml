@@ -50,7 +50,7 @@ routes:
   - &status
     topic: "shellies/{device...}/status/{component}"
     format: json
-    when: {"{component}": "*:*"}
+    when: {"{component}": "*:*", payload: "{*"}
     unless: {"{component}": "*:*:*"}
     measurement: shelly_status
     topic_tag: false

@@ -236,3 +236,13 @@ func TestLongTextsEndAPageEarly(t *testing.T) {
 		}
 	})
 }
+
+func TestADeviceWithoutItsTagIsFoundByItsTopic(t *testing.T) {
+	topic, names := record.Tag{Key: "topic", Value: "nas/disk"}, history.Names{Device: "nas/disk"}
+	if !names.HasSeries(record.NewSeries("m", []record.Tag{topic})) {
+		t.Error("the topic does not find it")
+	}
+	if names.HasSeries(record.NewSeries("m", []record.Tag{{Key: record.DeviceTag, Value: "a"}, topic})) {
+		t.Error("the topic finds a device of another name")
+	}
+}

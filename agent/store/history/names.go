@@ -11,7 +11,7 @@ import (
 type Names struct {
 	Tenant  string `json:"tenant,omitempty"`
 	Gateway string `json:"gateway,omitempty"`
-	// Device is a device's whole name, as in north/rack-7, or only its tag `device`.
+	// Device is a device's whole name, as in north/rack-7, or only its tag `device`. One without that tag goes by its topic.
 	Device      string `json:"device,omitempty"`
 	Measurement string `json:"measurement,omitempty"`
 	Point       string `json:"point,omitempty"`
@@ -35,7 +35,7 @@ func (n Names) HasSeries(series record.Series) bool {
 		return value
 	}
 	return (n.Measurement == "" || n.Measurement == series.Measurement()) &&
-		(n.Device == "" || n.Device == tag(record.DeviceTag) || n.Device == fleet.DeviceOf(series)) &&
+		(n.Device == "" || n.Device == cmp.Or(tag(record.DeviceTag), tag("topic")) || n.Device == fleet.DeviceOf(series)) &&
 		(n.Gateway == "" || n.Gateway == tag(fleet.GatewayTag)) &&
 		(n.Tenant == "" || n.Tenant == cmp.Or(tag(fleet.TenantTag), fleet.DefaultTenant))
 }
