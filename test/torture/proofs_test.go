@@ -38,7 +38,7 @@ var defects = []defect{
 	},
 	{
 		name: "skip_a_directory_sync", file: "spool/folder.go",
-		old: "f.testHook(\"renamed\")\n\treturn syncDir(f.dir)", new: "return nil",
+		old: "f.testHook(\"renamed\")\n\treturn SyncDir(f.dir)", new: "return nil",
 		setup: setup{senders: senders{toEmbeddedBroker}, stores: stores{influxDB}, rate: 500, offline: true, traced: true}, powerCuts: 15, troubles: "^$",
 	},
 	{
