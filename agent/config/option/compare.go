@@ -9,8 +9,8 @@ import (
 // that both have, and in the keys that are tagged to be renewed with those.
 func SameButSecrets(a, b any) bool { return same(reflect.ValueOf(a), reflect.ValueOf(b), true) }
 
-// Same reports whether two sets of options mean the same. Their files may be copies of each other, as are those of
-// two versions from a centre.
+// Same reports whether two sets of options mean the same. Here as above, their files may be copies of each other, as
+// are those of two versions from a centre.
 func Same(a, b any) bool { return same(reflect.ValueOf(a), reflect.ValueOf(b), false) }
 
 func same(a, b reflect.Value, butSecrets bool) bool {
@@ -21,7 +21,7 @@ func same(a, b reflect.Value, butSecrets bool) bool {
 		return true
 	case butSecrets && t == reflect.TypeFor[TLS]():
 		return a.IsZero() == b.IsZero()
-	case !butSecrets && t == reflect.TypeFor[Path]() && a.String() != b.String():
+	case t == reflect.TypeFor[Path]() && a.String() != b.String():
 		x, errX := Path(a.String()).ReadCredential()
 		y, errY := Path(b.String()).ReadCredential()
 		return errX == nil && errY == nil && bytes.Equal(x, y)

@@ -3,6 +3,8 @@ package opcua
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/gopcua/opcua/ua"
 
+	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/record"
@@ -322,5 +325,17 @@ func TestANodeThatDoesNotChangeMatchesItsRowAfterARestartAndAReload(t *testing.T
 			unmatched := points.Usages([]*points.Use{r.list.Use()})[0].Unmatched
 			return len(unmatched) == 1 && unmatched[0].Point == "absent"
 		})
+	}
+}
+
+func TestACopyOfTheListInAnotherFolderNeedsNoNewSubscription(t *testing.T) {
+	at := func(rows string) *Options {
+		path := filepath.Join(t.TempDir(), "plc.csv")
+		must(t, os.WriteFile(path, []byte("address,name,scale\n"+rows), 0o600))
+		return &Options{Points: option.Path(path)}
+	}
+	// Each version from a centre has a folder of its own.
+	if !option.SameButSecrets(at("i=1,a,1"), at("i=1,a,2")) {
+		t.Error("the input would be started again, which leaves a gap")
 	}
 }

@@ -25,7 +25,7 @@ const measurement = "opcua"
 // Options are the keys of an opcua input.
 type Options struct {
 	Server client.Options  `yaml:",inline"`
-	Points option.Path     `yaml:"points" help:"Point list, whose column address has nodes such as ns=2;s=Speed or nsu=urn:plc;i=7."`
+	Points option.Path     `yaml:"points" renew:"true" help:"Point list, whose column address has nodes such as ns=2;s=Speed or nsu=urn:plc;i=7."`
 	Browse []string        `yaml:"browse" help:"Paths of variables below the folder Objects, such as Line1/*/Speed. A * stands for any text within a level, and ** for any number of levels."`
 	Device string          `yaml:"device" help:"Device of the browsed variables, and of the rows that name none. By default it is the input's name."`
 	Every  option.Duration `yaml:"every" help:"How often the server looks for a change of each value, unless its row says otherwise."`
