@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/config"
 	"github.com/edgespool/edgespool/agent/drain"
 	"github.com/edgespool/edgespool/agent/fleet"
+	"github.com/edgespool/edgespool/agent/host/crash"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/remote"
 	"github.com/edgespool/edgespool/agent/remote/kept"
+	"github.com/edgespool/edgespool/agent/store/deadletter/triage"
 	"github.com/edgespool/edgespool/agent/store/sinkstate"
 	"github.com/edgespool/edgespool/spool"
 )
@@ -122,6 +125,24 @@ func (a followed) Confirm() {
 		a.forgetLeftovers(a.Config())
 		return nil
 	})
+}
+
+func (a followed) Replay(since time.Time) {
+	cfg := a.Config()
+	today := triage.Config{Routes: cfg.Routes, Intake: a.intake, Log: a.Log, Spared: crash.Reason}
+	for _, s := range cfg.Sinks {
+		today.Sinks = append(today.Sinks, s.Name)
+	}
+	for request := (triage.Request{Filter: triage.Filter{Since: since}}); !request.Cursor.Done && a.running.Err() == nil; {
+		page, err := triage.Replay(a.spool, today, request)
+		if err != nil {
+			a.Log.Warn("cannot replay the dead letters of the trial", "error", err)
+			return
+		}
+		if request.Cursor = page.Cursor; page.Letters > 0 {
+			a.Log.Info("dead letters of the trial are replayed", "letters", page.Letters)
+		}
+	}
 }
 
 func (a followed) Link(name string) (files fleet.Files) {

@@ -28,6 +28,8 @@ type Agent interface {
 	Apply(*kept.Version) error
 	// Confirm says that the running version is good, so that nothing need wait for a rollback any longer.
 	Confirm()
+	// Replay tries the dead letters from this time on again, under the running configuration.
+	Replay(since time.Time)
 	// Parts has each part by a name that starts with its kind, such as "sink db".
 	Parts() map[string]Part
 	// Link gives the files behind the running sink of this name.

@@ -215,6 +215,8 @@ func (s *site) Apply(version *kept.Version) error {
 
 func (s *site) Confirm() { s.step() }
 
+func (s *site) Replay(time.Time) {}
+
 func (s *site) Parts() map[string]Part {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -130,8 +130,12 @@ func (f *Follower) take(ctx context.Context, signature *signed.Signature) error 
 	}
 	try := &kept.Try{Version: *version, Busy: f.pulse.busy()}
 	if earlier := f.state.Trial; earlier != nil {
-		try.Reaching, try.Idle, try.Busy = earlier.Reaching, earlier.Idle, earlier.Busy
-	} else if try.Reaching, try.Idle = f.survey(ctx); ctx.Err() != nil {
+		try.Reaching, try.Idle, try.Busy, try.Began = earlier.Reaching, earlier.Idle, earlier.Busy, earlier.Began
+	} else {
+		try.Reaching, try.Idle = f.survey(ctx)
+		try.Began = time.Now()
+	}
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	// Only the last good version could show whether a sink is silent for the change or for an outage, so this one must reach it.

@@ -43,8 +43,8 @@ type trial struct {
 	began   time.Time
 	before  map[string]Part
 	reached map[string]bool
-	// heard says that the source has answered since it began.
-	heard bool
+	// counting says that before is final, and heard that the source has answered since it began.
+	counting, heard bool
 }
 
 // soak is the shortest trial. It gives a version the time to crash.
@@ -126,9 +126,9 @@ func (f *Follower) judge(ctx context.Context) {
 	}
 	age, limit := time.Since(f.trial.began), time.Duration(f.remote.Trial)
 	parts := f.agent.Parts()
-	if age < f.soak()/2 {
+	if !f.trial.counting {
 		// The last version's records may still be on their way, and this one's faults may have yet to show.
-		f.trial.before = parts
+		f.trial.before, f.trial.counting = parts, age >= f.soak()/2
 		return
 	}
 	for name, part := range parts {
@@ -210,12 +210,16 @@ func (f *Follower) confirm() {
 		return
 	}
 	f.agent.Confirm()
+	// This version may have mended another one that was on trial.
+	f.agent.Replay(before.Trial.Began)
 	f.prune()
 	f.log.Info("the centre's configuration is good", "version", good.String())
 }
 
 func (f *Follower) rollBack(cause string, strike bool) {
-	id := f.state.Trial.ID
+	id, began := f.state.Trial.ID, f.state.Trial.Began
+	// Nobody logs in to replay what the version has failed to decode.
+	defer f.agent.Replay(began)
 	f.state.Trial, f.trial = nil, trial{}
 	f.fail(id, cause, strike)
 	_ = f.save() // It goes back even on a full disk, and step saves again.

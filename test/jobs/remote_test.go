@@ -87,10 +87,23 @@ func TestGatewaysConfiguredFromOneDesk(t *testing.T) {
 	send("06:25:00", "1500")
 	centre.do(step{"edgespool query gateways", "north true ... " + second + " of ...Z"})
 	reading := regexp.MustCompile(`"(energy_power|kw)":([\d.]+).*T(06:\d\d)`)
-	centre.eventually(func() error {
-		return sameReadings(reading, filepath.Join(centre.Dir, "out"),
-			"energy_power 1100.0 06:05", "energy_power 1200.0 06:10", "energy_power 1980.5 06:00", "kw 1.3 06:15", "kw 1.4 06:20", "kw 1.5 06:25")
-	})
+	want := []string{"energy_power 1100.0 06:05", "energy_power 1200.0 06:10", "energy_power 1980.5 06:00", "kw 1.3 06:15", "kw 1.4 06:20", "kw 1.5 06:25"}
+	allArrived := func() error { return sameReadings(reading, filepath.Join(centre.Dir, "out"), want...) }
+	centre.eventually(allArrived)
+
+	// What a version has failed to decode still arrives, once the operator has signed the old text again.
+	setTrial("1h")
+	centre.do(step{"cp configs/base.yaml good.yaml && sed -i 's/format: tasmota/format: edgebox/' configs/base.yaml && edgespool sign configs/*.yaml", ""})
+	gateway.WaitStatus(t, "the wrong format is on trial", func(s agentproc.Status) bool { return s.Remote.OnTrial })
+	send("06:30:00", "1600")
+	gateway.WaitStatus(t, "the reading is a dead letter", func(s agentproc.Status) bool { return s.DeadLetters.Waiting == 1 })
+	wrong := gateway.Status(t).Remote.Running
+	centre.do(step{"cp good.yaml configs/base.yaml && echo '# Mended.' >> configs/base.yaml && edgespool sign configs/*.yaml", ""})
+	gateway.WaitStatus(t, "the old text is on trial", func(s agentproc.Status) bool { return s.Remote.Running != wrong })
+	setTrial("2s")
+	second = awaitGood(second)
+	want = append(want, "kw 1.6 06:30")
+	centre.eventually(allArrived)
 
 	centre.follow("A mistake")
 	gateway.do(step{"edgespool doctor", "OK remote north.yaml is offered with the valid signature ..."})

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/remote/signed"
 )
@@ -37,6 +38,8 @@ type Try struct {
 	Version
 	// Restarts counts the agent's starts since the try began.
 	Restarts int `json:"restarts"`
+	// Began is when the last good configuration gave way.
+	Began time.Time `json:"began,omitzero"`
 	// Reaching lists what the last good configuration was reaching, as in "sink db", and Idle its other parts.
 	Reaching []string `json:"reaching,omitempty"`
 	Idle     []string `json:"idle,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/decode/route"
@@ -52,6 +53,8 @@ type Config struct {
 	// Intake is nil while the agent is stopped.
 	Intake *intake.Intake
 	Log    *slog.Logger
+	// Spared, if set, is the reason of the letters that must not be tried.
+	Spared string
 }
 
 var (
@@ -114,6 +117,8 @@ func Replay(store *spool.Spool, config Config, request Request) (out Replayed, e
 // decode turns a letter into records. An error says why the letter has to stay in the queue.
 func (r *replay) decode(l *letter) error {
 	switch m := l.message; {
+	case r.Spared != "" && strings.Contains(l.reason, r.Spared):
+		return errors.New(l.reason)
 	case l.refused != nil:
 		if !slices.Contains(r.Sinks, l.sink()) {
 			return errSinkGone
