@@ -136,3 +136,14 @@ func BenchmarkList100000(b *testing.B) {
 		listAll(b, store, Filter{})
 	}
 }
+
+func TestAReplayDoesNotTryTheLettersThatItIsToSpare(t *testing.T) {
+	store := spoolOf(t, 3, func(n int) string { return []string{"it crashed", "bad", "bad"}[n] })
+	page, err := Replay(store, Config{Log: slog.New(slog.DiscardHandler), Spared: "crashed"}, Request{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if kept := page.Kept; len(kept) != 2 || kept[0].Cause != errUnrouted.Error() || kept[1].Cause != "it crashed" || kept[1].Count != 1 {
+		t.Errorf("%+v", kept)
+	}
+}
