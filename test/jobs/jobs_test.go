@@ -33,7 +33,7 @@ func requireShort(p *page) {
 func TestEdgeBoxToIoTDB(t *testing.T) {
 	t.Parallel()
 	broker, redis := servers.StartMosquitto(t, servers.MosquittoOptions{}), servers.StartRedis(t, servers.RedisOptions{})
-	db := servers.SharedIoTDB(t)
+	db := borrowIoTDB(t, "root.Station_HZ")
 	toDB, toRedis := link.New(t, db.Addr), link.New(t, redis.Addr)
 	p := readPage(t, "jobs/edgebox.md", append(localBroker(broker.Addr), "iotdb.example:6667", toDB.Addr, "your-password", db.Password,
 		"redis.example:6379", toRedis.Addr, "-h redis.example", flags("-h", "-p", redis.Addr))...)

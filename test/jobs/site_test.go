@@ -89,7 +89,7 @@ func countsOn(rows []servers.Row, deadband int64, beyond time.Time) error {
 
 func TestAStorageSiteWithOnePointList(t *testing.T) {
 	t.Parallel()
-	db, certs, centreAddr := servers.SharedIoTDB(t), servers.NewCerts(t), servers.FreeAddr(t)
+	db, certs, centreAddr := borrowIoTDB(t, "root.Store", "root.edgespool"), servers.NewCerts(t), servers.FreeAddr(t)
 	broker, plc := servers.StartMosquitto(t, servers.MosquittoOptions{}), servers.StartAsyncua(t)
 	meter := servers.StartPymodbus(t, "tcp", map[int]servers.ModbusUnit{1: {Input: map[int][]uint16{10: {0xe240, 1}}}})
 	uplink, toDB := link.New(t, centreAddr), link.New(t, db.Addr)
