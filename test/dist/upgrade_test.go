@@ -168,7 +168,9 @@ func TestUpgradeFromTheReleasedPackage(t *testing.T) {
 	s.send("clocks/c1", `{"ts":"10.06.2024 06:00","drift":1}`)
 	s.round()
 	s.round()
-	s.settle("the backlog", func(got status.Status) bool { return got.DeadLetters.Waiting == 4+2 && got.Sinks["notes"].Delivered == 1 })
+	s.settle("the backlog", func(got status.Status) bool {
+		return got.DeadLetters.Waiting == 4+2 && got.Sinks["notes"].Delivered == 1
+	})
 	const kept = "cat /etc/edgespool/edgespool.yaml /etc/edgespool/edgespool.env; edgespool dlq show --topic 'bms/#'; edgespool dlq show --topic 'clocks/#'; edgespool dlq show --sink main"
 	before := s.sh(t, kept)
 
