@@ -173,6 +173,8 @@ func TestCleanDebian(t *testing.T) {
 	c := startContainer(t, root,
 		"--bind-ro="+goEnv[0]+":/usr/local/go", "--bind="+goEnv[1]+":/root/.cache/go-build", "--bind="+goEnv[2]+":/root/go/pkg/mod",
 		"--bind-ro=/etc/ssl/certs/ca-certificates.crt", "--as-pid2", "sleep", "infinity")
+	// debootstrap leaves this file to the installer.
+	c.save(t, "/etc/hosts", "127.0.0.1 localhost\n")
 	c.sh(t, "ln -s /usr/local/go/bin/go /usr/local/bin; go env -w GOPROXY='"+goEnv[3]+"'")
 
 	c.sh(t, "make -C /src build")
