@@ -31,8 +31,11 @@ type channel struct {
 }
 
 // verify ends the channel unless it still has the trusted certificate and the chosen policy. The library takes both
-// unchecked from the answer that opens the channel, and again from each that renews its keys. It tells of no renewal
-// and lends no lock for config, so this follows every answer: one that came under new keys has come after the change.
+// unchecked from the answer that opens the channel, and again from each that renews its keys. It tells of no renewal,
+// so this follows every answer: one that came under new keys has come after the change.
+//
+// The library lends no lock for config, so a renewal can write while this reads. A true server's renewal writes the
+// same bytes with the same lengths, so any mix of old and new passes. A false one is caught by the first answer after it.
 func (c *channel) verify() error {
 	if c.trusted == nil || c.config.SecurityPolicyURI == c.policy && bytes.HasPrefix(c.config.RemoteCertificate, c.trusted) {
 		return nil
