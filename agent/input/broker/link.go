@@ -128,6 +128,9 @@ func (l *link) receive(b []byte, deadline time.Time) (int, error) {
 	}
 	_ = l.SetReadDeadline(deadline)
 	n, err := l.Conn.Read(b)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return 0, err // The WebSocket library returns the bytes of a broken frame still masked.
+	}
 	if n > 0 {
 		l.lastByte, l.woken = b[n-1], true
 	}
@@ -146,6 +149,8 @@ func (l *link) writeAll(parts ...[]byte) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	_ = l.SetWriteDeadline(time.Now().Add(writeTime))
+	// Over WebSocket, a deadline that passes just as the next write begins would fail that write.
+	defer func() { _ = l.SetWriteDeadline(time.Time{}) }()
 	for _, part := range parts {
 		if len(part) == 0 {
 			continue
