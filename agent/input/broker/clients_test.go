@@ -134,13 +134,28 @@ func TestOptionsGuardEveryListener(t *testing.T) {
 	}
 }
 
-func TestAThousandDevicesFitInLittleMemory(t *testing.T) {
-	inUse := func() uint64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return stats.HeapInuse + stats.StackInuse
+func inUse() uint64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return stats.HeapInuse + stats.StackInuse
+}
+
+func TestAnAbsentClientKeepsNoHalfPacket(t *testing.T) {
+	s, packet := newSite(t), it.Packet(it.Publish, it.Text("a"), "\x00", strings.Repeat("x", input.MaxPayload))
+	before := inUse()
+	for i := range 10 {
+		p, _ := s.join(strconv.Itoa(i), 0, lasting)
+		_, _ = p.Write(packet[:len(packet)-1])
+		_ = p.Conn.(*net.TCPConn).CloseWrite()
+		p.Expect(it.Ended)
 	}
+	if grown := (int64(inUse()) - int64(before)) >> 20; grown > 16 {
+		t.Errorf("ten sessions hold %d MiB", grown)
+	}
+}
+
+func TestAThousandDevicesFitInLittleMemory(t *testing.T) {
 	s, before := newSite(t), inUse()
 	for i := range 1000 {
 		name := strconv.Itoa(i)

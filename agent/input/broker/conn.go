@@ -69,6 +69,7 @@ func (b *broker) serve(ctx context.Context, accepted, stream net.Conn) {
 	c.logEnd(c.converse())
 	_ = c.Close()
 	_ = stream.Close()
+	c.large = nil // A lasting session keeps mochi's client, and that keeps c.
 	c.memory.Release()
 	if c.stream != nil {
 		c.stream.Close()
