@@ -42,6 +42,7 @@ type broker struct {
 	memory *budget.Pool
 
 	sessions *sessions
+	parents  parents
 	retained *retained
 	host     *primary.Host // Usually nil.
 	// subscribed is set at the first subscription. Until then, publish skips the search for subscribers.
@@ -65,6 +66,7 @@ func newBroker(o *Options, env input.Env) (*broker, error) {
 		return nil, err
 	}
 	b.sessions = newSessions(b)
+	b.parents.tree = mochi.NewTopicsIndex()
 	b.retained = loadRetained(env)
 	b.host = o.Host.Open(env.Intake)
 	env.Outbox.Enable()
@@ -99,6 +101,7 @@ func (b *broker) publish(pk *packets.Packet, from string) {
 		return
 	}
 	found := b.server.Topics.Subscribers(pk.TopicName)
+	b.parents.complete(found, pk.TopicName)
 	if len(found.Shared) > 0 {
 		// A member that may not have the message must not take it from its group.
 		for _, members := range found.Shared {

@@ -74,6 +74,39 @@ func TestALastingSubscriberGetsWhatItMissedInOrder(t *testing.T) {
 	expectNothingSent(sub)
 }
 
+func TestAFilterTakesTheParentOfItsLastWildcard(t *testing.T) {
+	for _, filters := range [][]string{{"a/+/#"}, {"+/+/#", "a/+/#"}, {"a/+", "a/+/#"}, {"$share/g/a/+/#"}} {
+		s := newSite(t)
+		sub, _ := s.join("sub", 0, lasting)
+		for _, f := range filters {
+			subscribe(sub, f)
+		}
+		device := s.device("d")
+		publish := func(names ...string) {
+			publishAll(device, 0, len(names), func(i int) (string, string) { return names[i], "1" })
+		}
+		sub, _ = s.join("sub", 0, lasting)
+		publish("a", "a/b", "a/b/c")
+		expectTopic(t, sub, "a/b")
+		expectTopic(t, sub, "a/b/c")
+		expectNothingSent(sub)
+
+		for _, f := range filters {
+			sub.Send(it.Unsubscribe, it.Uint16(1), "\x00", it.Text(f))
+			sub.Expect(it.Unsuback)
+		}
+		subscribe(sub, "end")
+		publish("a/b", "end")
+		expectTopic(t, sub, "end")
+
+		subscribe(sub, filters[len(filters)-1])
+		sub = s.device("sub") // A clean start.
+		subscribe(sub, "end")
+		publish("a/b", "end")
+		expectTopic(t, sub, "end")
+	}
+}
+
 func TestAStuckSubscriberHoldsUpNobodyAndBoundedMemory(t *testing.T) {
 	s := newSite(t)
 	stuck, _ := s.join("stuck", clean, "\x21\x00\x01")

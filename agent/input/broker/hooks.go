@@ -22,7 +22,8 @@ func (*hooks) ID() string { return "edgespool" }
 func (*hooks) Provides(hook byte) bool {
 	switch hook {
 	case mochi.OnPacketRead, mochi.OnConnectAuthenticate, mochi.OnSessionEstablish, mochi.OnPacketEncode,
-		mochi.OnSessionEstablished, mochi.OnACLCheck, mochi.OnPublish, mochi.OnSubscribe, mochi.OnPacketProcessed:
+		mochi.OnSessionEstablished, mochi.OnACLCheck, mochi.OnPublish, mochi.OnSubscribe, mochi.OnSubscribed,
+		mochi.OnUnsubscribed, mochi.OnPacketProcessed:
 		return true
 	}
 	return false
@@ -152,6 +153,21 @@ func (h *hooks) OnSubscribe(cl *mochi.Client, pk packets.Packet) packets.Packet 
 		}
 	}
 	return pk
+}
+
+func (h *hooks) OnSubscribed(cl *mochi.Client, pk packets.Packet, codes []byte) {
+	for i, sub := range pk.Filters {
+		if codes[i] <= packets.CodeGrantedQos2.Code {
+			h.broker.parents.subscribe(cl.ID, sub)
+		}
+	}
+}
+
+// OnUnsubscribed is also called when a session ends.
+func (h *hooks) OnUnsubscribed(cl *mochi.Client, pk packets.Packet) {
+	for _, sub := range pk.Filters {
+		h.broker.parents.tree.Unsubscribe(sub.Filter, cl.ID)
+	}
 }
 
 func (h *hooks) OnPacketProcessed(cl *mochi.Client, pk packets.Packet, _ error) {

@@ -231,4 +231,10 @@ func (t *sessions) removeFilter(s *session, f string) {
 	}
 }
 
-func filterCost(f string) int { return len(f) + (strings.Count(f, "/")+1)*levelMemory }
+func filterCost(f string) int {
+	levels := strings.Count(f, "/") + 1
+	if missesParent(f) {
+		levels *= 2
+	}
+	return len(f) + levels*levelMemory
+}
