@@ -29,6 +29,7 @@ func (*hooks) Provides(hook byte) bool {
 	return false
 }
 
+// OnPacketRead gets nothing but CONNECT until the connection has its session and its stream.
 func (*hooks) OnPacketRead(cl *mochi.Client, pk packets.Packet) (packets.Packet, error) {
 	c := connOf(cl)
 	switch pk.FixedHeader.Type {
@@ -50,18 +51,14 @@ func (*hooks) OnPacketRead(cl *mochi.Client, pk packets.Packet) (packets.Packet,
 		if pk.ReasonCode == packets.CodeDisconnect.Code {
 			c.will = nil
 		}
-		if c.stream != nil {
-			c.stream.Answered(true)
-		}
+		c.stream.Answered(true)
 	case packets.Pubrel:
-		if c.session != nil {
-			delete(c.session.unreleased, pk.PacketID)
-			c.unreleased = max(c.unreleased-1, 0)
-		}
+		delete(c.session.unreleased, pk.PacketID)
+		c.unreleased = max(c.unreleased-1, 0)
 	case packets.Pubrec:
 		if pk.ReasonCode >= packets.ErrUnspecifiedError.Code {
 			pk.FixedHeader.Type = packets.Puback // A refusal ends the exchange, but mochi would send PUBREL.
-		} else if c.session != nil {
+		} else {
 			c.session.outbox.received(pk.PacketID)
 		}
 	}
