@@ -166,6 +166,14 @@ func TestBlocksAreJoinedOnceAndInOrder(t *testing.T) {
 	}
 }
 
+func TestACriticalOptionThatIsTooLongIsRefused(t *testing.T) {
+	r := start(t, func(*Options) {})
+	d := r.dial()
+	d.expect(codes.BadOption, datagram(codes.POST, 1, "/a", strings.Repeat("1", 16), message.Option{ID: message.Block1, Value: []byte{0, 0, 0, 8}}))
+	d.expect(codes.BadOption, datagram(codes.POST, 2, "/a", "1", message.Option{ID: message.URIPath, Value: []byte(strings.Repeat("b", 256))}))
+	d.expect(codes.Changed, datagram(codes.POST, 3, "/a", "1", message.Option{ID: message.NoResponse, Value: []byte{0, 26}}))
+}
+
 func TestWithoutASyncOrRoomTheAnswerIsBusy(t *testing.T) {
 	r := start(t, func(o *Options) { o.Timeout = option.Duration(50 * time.Millisecond) })
 	d := r.dial()

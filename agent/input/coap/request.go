@@ -45,13 +45,22 @@ func parse(datagram []byte) (r *request, reject bool) {
 	defer optionLists.Put(options)
 	r = &request{Message: message.Message{Options: options[:0]}}
 	_, err := coder.DefaultCoder.Decode(datagram, &r.Message)
+	if err == nil {
+		// Decode leaves out an option that is too long, so a block could pass for a whole message, or a path lose a level.
+		r.Options = options[:0]
+		_, err = r.Options.Unmarshal(datagram[4+len(r.Token):], nil)
+	}
 	if err != nil || r.Code == codes.Empty || r.Code>>5 != 0 || r.Type != message.Confirmable && r.Type != message.NonConfirmable {
 		const confirmable = 0x40 // With version 1.
 		return nil, len(datagram) >= 4 && datagram[0]&0xf0 == confirmable
 	}
 	path := make([]byte, 0, 64)
 	for _, o := range r.Options {
-		switch o.ID {
+		id := o.ID
+		if def, known := message.CoapOptionDefs[id]; known && len(o.Value) > int(def.MaxLen) {
+			id = 0 // It counts as unknown (RFC 7252, 5.4.3).
+		}
+		switch id {
 		case message.URIPath:
 			path = append(append(path, '/'), o.Value...)
 		case message.URIQuery:
