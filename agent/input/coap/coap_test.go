@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -190,7 +191,7 @@ func TestWithoutASyncOrRoomTheAnswerIsBusy(t *testing.T) {
 	}
 }
 
-func (r *rig) shakeHands(local string) (device, net.PacketConn) {
+func (r *rig) newSession(local string) (*dtls.Conn, net.PacketConn) {
 	socket, err := net.ListenPacket("udp", local)
 	if err != nil {
 		r.Fatal(err)
@@ -200,8 +201,35 @@ func (r *rig) shakeHands(local string) (device, net.PacketConn) {
 	if err != nil {
 		r.Fatal(err)
 	}
+	return conn, socket
+}
+
+func (r *rig) shakeHands(local string) (device, net.PacketConn) {
+	conn, socket := r.newSession(local)
 	r.Cleanup(func() { _ = conn.Close() })
 	return device{r.T, conn}, socket
+}
+
+func TestASessionThatHasEndedLeavesNothingBehind(t *testing.T) {
+	r := start(t, func(o *Options) { o.Devices, o.PSK = map[string]option.Secret{"7": key}, true })
+	const sessions = 300
+	objectsAfterSessions := func() int {
+		for range sessions {
+			conn, _ := r.newSession("127.0.0.1:0")
+			device{t, conn}.expect(codes.Empty, datagram(codes.Empty, 1, "", ""))
+			_ = conn.SetReadDeadline(time.Time{})
+			_ = conn.Close()
+		}
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // The second empties the pools.
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapObjects)
+	}
+	before := objectsAfterSessions()
+	if grown := objectsAfterSessions() - before; grown > 2*sessions {
+		t.Errorf("%d sessions have left %d objects", sessions, grown)
+	}
 }
 
 func TestADeviceThatRestartsShakesHandsAgainFromItsPort(t *testing.T) {

@@ -175,6 +175,8 @@ func (ss *sessions) serve(ctx context.Context, link *pipe, conn *dtls.Conn) {
 		p.authenticated = new(ss.Authenticated(string(state.IdentityHint)))
 	}
 	defer p.endTransfer()
+	// Closing does not stop pion's timer, so every session would leave one behind for idle_timeout.
+	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
 	defer context.AfterFunc(ctx, p.interrupt)()
 	buffer := make([]byte, maxRequest)
 	for {
