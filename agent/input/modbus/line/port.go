@@ -106,7 +106,7 @@ func openSerial(life context.Context, s *Settings) (port, error) {
 	unlock, err := lockPort(s.Address)
 	if err == nil {
 		var opened serial.Port
-		if opened, err = serial.Open(&config); err == nil {
+		if opened, err = openPort(&config); err == nil {
 			return &serialPort{life, opened, unlock}, nil
 		}
 		unlock()

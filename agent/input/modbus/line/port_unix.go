@@ -4,8 +4,10 @@ package line
 
 import (
 	"errors"
+	"reflect"
 	"time"
 
+	"github.com/grid-x/serial"
 	"golang.org/x/sys/unix"
 )
 
@@ -20,15 +22,21 @@ func lockPort(path string) (unlock func(), err error) {
 		return nil, err
 	}
 	unlock = func() { _ = unix.Close(fd) }
-	// The library waits with select, which takes only descriptors below 1024.
-	if err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err == nil && fd > 900 {
-		err = unix.EMFILE
-	}
-	if err != nil {
+	if err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		unlock()
 		return nil, err
 	}
 	return unlock, nil
+}
+
+// openPort refuses a descriptor from 1024 on. The library would pass it to select, which then writes beyond its set.
+func openPort(config *serial.Config) (serial.Port, error) {
+	opened, err := serial.Open(config)
+	if err == nil && reflect.ValueOf(opened).Elem().FieldByName("fd").Int() >= 1024 {
+		_ = opened.Close()
+		return nil, unix.EMFILE
+	}
+	return opened, err
 }
 
 func inUse(err error) bool { return errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, unix.EBUSY) }

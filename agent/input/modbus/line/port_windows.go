@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/grid-x/serial"
 	"golang.org/x/sys/windows"
 )
 
@@ -15,5 +16,7 @@ func devicePath(name string) string { return `\\.\` + name }
 
 // lockPort has nothing to do, since Windows gives a port to one program at a time.
 func lockPort(string) (unlock func(), err error) { return func() {}, nil }
+
+func openPort(config *serial.Config) (serial.Port, error) { return serial.Open(config) }
 
 func inUse(err error) bool { return errors.Is(err, windows.ERROR_ACCESS_DENIED) }
