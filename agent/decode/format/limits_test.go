@@ -7,6 +7,9 @@ import (
 	"testing"
 
 	"github.com/edgespool/edgespool/agent/decode/format"
+	"github.com/edgespool/edgespool/agent/decode/format/formattest"
+	"github.com/edgespool/edgespool/agent/decode/format/json"
+	"github.com/edgespool/edgespool/agent/decode/format/senml"
 	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -48,6 +51,24 @@ func TestAMessagePastALimitIsRefusedAndLeavesNothingBehind(t *testing.T) {
 		t.Errorf("%d bytes are kept", kept)
 	}
 	runtime.KeepAlive(r)
+}
+
+const errExpands = "error: the message's names, tags and strings expand"
+
+func TestTextThatAFormatRepeatsCannotFillTheMemory(t *testing.T) {
+	for payload, options := range map[string]format.Options{
+		`{"n":"` + strings.Repeat("k", 4000) + `"` + strings.Repeat(`,"a":1`, 20_000) + "}":                  &json.Options{NameKey: "n"},
+		`[{"bu":"` + strings.Repeat("u", 512) + `"}` + strings.Repeat(`,{"n":"a","v":1}`, 140_000) + "]": &senml.Options{UnitFields: true},
+	} {
+		r := formattest.Open(t, options, route.Options{})
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		r.Expect(t, names{payload: errExpands})
+		runtime.ReadMemStats(&after)
+		if taken := after.TotalAlloc - before.TotalAlloc; taken > 64<<20 {
+			t.Errorf("%T: %d bytes are allocated for a payload of %d", options, taken, len(payload))
+		}
+	}
 }
 
 func TestAListThatIsDroppedMayBeOfAnyLength(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 // A draft is the record being described.
 type draft struct {
 	// layout has an entry and a key for each value, and for each start and end of a group. Nested names
-	// are not spelled out, so it is never much longer than the payload.
+	// are not spelled out.
 	layout []byte
 	cells  []cell // One for each value.
 	text   []byte
@@ -54,12 +54,17 @@ func (d *draft) truncate(to Envelope) {
 
 func (d *draft) size() int { return cap(d.layout) + 24*cap(d.cells) + cap(d.text) }
 
-func (d *draft) addEntry(e entry, key []byte) {
-	d.layout = buffer.Grow(d.layout, 2+len(key))
+// addEntry cannot leave the limit to End, since a format may give one long name to any number of values.
+func (b *Builder) addEntry(e entry, key []byte) {
+	if len(b.layout)+len(key) > MaxSpelledOut {
+		b.fail(errSpelledOut)
+		return
+	}
+	b.layout = buffer.Grow(b.layout, 2+len(key))
 	if len(key) < 0x80 {
-		d.layout = append(append(d.layout, byte(e), byte(len(key))), key...)
+		b.layout = append(append(b.layout, byte(e), byte(len(key))), key...)
 	} else {
-		d.layout = appendText(append(d.layout, byte(e)), key)
+		b.layout = appendText(append(b.layout, byte(e)), key)
 	}
 }
 
@@ -81,6 +86,10 @@ func (b *Builder) add(e entry, key []byte, c cell) {
 }
 
 func (b *Builder) addText(e entry, key []byte, v record.Value, text []byte) {
+	if len(b.text)+len(text) > MaxSpelledOut {
+		b.fail(errSpelledOut)
+		return
+	}
 	b.add(e, key, cell{value: v, at: uint32(len(b.text)), length: uint32(len(text))})
 	b.text = append(buffer.Grow(b.text, len(text)), text...)
 }
