@@ -246,6 +246,8 @@ func (b *Builder) End() error {
 		if b.fail(b.emit()); b.time.Kind == Wrong && b.outcome.Records > before {
 			b.keepWrongTime()
 		}
+	} else {
+		b.checkEmpty()
 	}
 	b.nextRecord()
 	return b.outcome.Err

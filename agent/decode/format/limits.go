@@ -62,6 +62,15 @@ func (b *Builder) checkLimits(p *plan) error {
 	return nil
 }
 
+// checkEmpty counts a record without values, for which a format may have copied a huge name or tag once more.
+// Ordinary ones are free, so that gaps do not make a history too long.
+func (b *Builder) checkEmpty() {
+	size := len(b.layout) - b.inherited.layout + len(b.tags)
+	if b.spelledOut += max(0, size-MaxNameLength); b.spelledOut > MaxSpelledOut {
+		b.fail(errSpelledOut)
+	}
+}
+
 // smallMessage is the number of values up to which distinct series and names are not worth counting.
 const smallMessage = 2000
 

@@ -9,7 +9,9 @@ import (
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/decode/format/formattest"
 	"github.com/edgespool/edgespool/agent/decode/format/json"
+	"github.com/edgespool/edgespool/agent/decode/format/kairosdb"
 	"github.com/edgespool/edgespool/agent/decode/format/senml"
+	"github.com/edgespool/edgespool/agent/decode/format/tasmota"
 	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -69,6 +71,17 @@ func TestTextThatAFormatRepeatsCannotFillTheMemory(t *testing.T) {
 			t.Errorf("%T: %d bytes are allocated for a payload of %d", options, taken, len(payload))
 		}
 	}
+}
+
+func TestRecordsWithoutValuesCannotMultiplyTheWork(t *testing.T) {
+	gaps := func(name, count int) string {
+		return `[{"name":"` + strings.Repeat("k", name) + `","datapoints":[[1,null]` + strings.Repeat(",[1,null]", count) + "]}]"
+	}
+	formattest.Open(t, kairosdb.NewOptions(), route.Options{}).Expect(t, names{gaps(1<<20, 100): errExpands, gaps(200, 50_000): ""})
+
+	bridge := formattest.Open(t, tasmota.NewOptions(), route.Options{Topic: "tele/#"})
+	bridge.Message.Topic = "tele/" + strings.Repeat("d", 60_000) + "/SENSOR"
+	bridge.Expect(t, names{`{"ZbReceived":{"a":{}` + strings.Repeat(`,"a":{}`, 1000) + "}}": errExpands})
 }
 
 func TestAListThatIsDroppedMayBeOfAnyLength(t *testing.T) {
