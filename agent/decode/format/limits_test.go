@@ -59,7 +59,7 @@ const errExpands = "error: the message's names, tags and strings expand"
 
 func TestTextThatAFormatRepeatsCannotFillTheMemory(t *testing.T) {
 	for payload, options := range map[string]format.Options{
-		`{"n":"` + strings.Repeat("k", 4000) + `"` + strings.Repeat(`,"a":1`, 20_000) + "}":                  &json.Options{NameKey: "n"},
+		`{"n":"` + strings.Repeat("k", 4000) + `"` + strings.Repeat(`,"a":1`, 20_000) + "}":              &json.Options{NameKey: "n"},
 		`[{"bu":"` + strings.Repeat("u", 512) + `"}` + strings.Repeat(`,{"n":"a","v":1}`, 140_000) + "]": &senml.Options{UnitFields: true},
 	} {
 		r := formattest.Open(t, options, route.Options{})

@@ -105,10 +105,15 @@ func TestTimesAreReadAsTheRouteSays(t *testing.T) {
 			`0`: replaced, `""`: replaced, `"0000-00-00 00:00:00"`: replaced, `null`: "",
 			`"2024-02-30T00:00:00Z"`: "error: the time is neither", `"10/06/2024"`: "error: the time is neither", `true`: "error: the time is neither",
 		},
-		"unix_ms":                 {`1718000000000`: second + "Z", `"soon"`: "error: the time is not a number"},
-		"02.01.2006 15:04:05":     {`"10.06.2024 08:13:20"`: second + "Z", `"2024-06-10"`: "error: the time does not match"},
-		"20060102150405":          {`20240610081320`: second + "Z"},
-		"2006-01-02 15:04:05 MST": {`"2024-06-10 08:13:20 CEST"`: second + "Z", `"2024-06-10 08:13:20 PDT"`: "error: the time does not match"},
+		"unix_ms":             {`1718000000000`: second + "Z", `"soon"`: "error: the time is not a number"},
+		"02.01.2006 15:04:05": {`"10.06.2024 08:13:20"`: second + "Z", `"2024-06-10"`: "error: the time does not match"},
+		"20060102150405":      {`20240610081320`: second + "Z"},
+		"2006-01-02 15:04:05 MST": {
+			`"2024-06-10 08:13:20 CEST"`: second + "Z", `"2024-06-10 08:13:20 PDT"`: "error: the time does not match",
+			`"2024-06-10 06:13:20 UTC"`: second + "Z", `"2024-06-10 06:13:20 GMT"`: second + "Z",
+			`"2024-06-10 08:13:20 GMT+2"`: second + "Z", `"2024-06-10 01:13:20 GMT-5"`: second + "Z",
+		},
+		"2006-01-02 15:04:05 -0700 MST": {`"2024-06-10 09:13:20 +0300 GMT+3"`: second + "Z", `"2024-06-10 06:13:20 +0000 WET"`: second + "Z"},
 	} {
 		r := open(t, route.Options{TimeField: []string{"ts"}, TimeFormat: layout, Timezone: "Europe/Berlin"})
 		for sent, want := range cases {

@@ -170,6 +170,7 @@ type TimeFormat struct {
 	unit   Unit
 	layout string
 	zoned  bool // The layout has a zone.
+	named  bool // It has that only as an abbreviation.
 }
 
 // ParseTimeFormat reads auto, unix, unix_ms, unix_us, unix_ns, or a layout of the time package.
@@ -193,8 +194,8 @@ func ParseTimeFormat(text string) (TimeFormat, error) {
 		return TimeFormat{}, fmt.Errorf("%q is no time format; use auto, unix, unix_ms, unix_us or unix_ns, "+
 			"or write 2 January 2006, 15:04:05 as the device would, such as \"02.01.2006 15:04:05\"", text)
 	}
-	zoned := strings.Contains(text, "Z07") || strings.Contains(text, "-07") || strings.Contains(text, "MST")
-	return TimeFormat{layout: text, zoned: zoned}, nil
+	numeric, named := strings.Contains(text, "Z07") || strings.Contains(text, "-07"), strings.Contains(text, "MST")
+	return TimeFormat{layout: text, zoned: numeric || named, named: named && !numeric}, nil
 }
 
 // read gives no time for zero, for no text, and for the date 0000-00-00.
@@ -223,8 +224,14 @@ func (f TimeFormat) parseLayout(text []byte, zone *time.Location) (Time, bool) {
 		zone = time.UTC
 	}
 	t, err := time.ParseInLocation(f.layout, string(text), zone)
-	// The time package reads an abbreviation that the zone does not know as if it were UTC.
-	abbreviation, offset := t.Zone()
-	unknown := offset == 0 && t.Location() != zone && abbreviation != "" && abbreviation != "UTC" && abbreviation != "GMT"
-	return timeOf(t, !f.zoned), err == nil && !unknown
+	// The time package reads an abbreviation that the zone does not know as if it were UTC. Even the offset
+	// of GMT+2 only labels the result.
+	if f.named && t.Location() != zone {
+		abbreviation, offset := t.Zone()
+		if abbreviation != "UTC" && !strings.HasPrefix(abbreviation, "GMT") {
+			return Time{}, false
+		}
+		t = t.Add(-time.Duration(offset) * time.Second)
+	}
+	return timeOf(t, !f.zoned), err == nil
 }
