@@ -123,6 +123,7 @@ func (b *Builder) Number(key, text []byte) int {
 }
 
 // ExactNumber is Number if text is one JSON number and nothing else. Otherwise it adds nothing and reports false.
+// What is too large for a float, as 12E4567 is, is a hexadecimal code and no number.
 func (b *Builder) ExactNumber(key, text []byte) bool {
 	v, length, short := number.Scan(text)
 	switch {
@@ -130,10 +131,13 @@ func (b *Builder) ExactNumber(key, text []byte) bool {
 		return false
 	case short:
 		b.add(entry(record.Float), key, cell{value: v})
-	default:
-		b.Number(key, text)
+		return true
 	}
-	return true
+	v, finite := record.ParseFloat(text)
+	if finite {
+		b.addText(entry(record.Float), key, v, text)
+	}
+	return finite
 }
 
 // Text adds a string. One that is not UTF-8 fails the message.

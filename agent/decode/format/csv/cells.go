@@ -8,6 +8,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/decode/format/transcode"
 	"github.com/edgespool/edgespool/agent/internal/number"
+	"github.com/edgespool/edgespool/agent/record"
 )
 
 // writeCell writes a cell in the type that it looks like. It reports false for a number that can be read in two ways.
@@ -20,7 +21,7 @@ func (t *table) writeCell(cell string, c *column, w *transcode.Writer) bool {
 			}
 		}
 		// A declared type reads zeros in front by itself, and text needs them.
-		if t.digits = n.Append(t.digits[:0], decimal); number.Valid(t.digits) && (!c.typed || !n.Padded) {
+		if t.digits = n.Append(t.digits[:0], decimal); isFloat(t.digits) && (!c.typed || !n.Padded) {
 			w.Number(t.digits)
 			return true
 		}
@@ -36,6 +37,15 @@ func (t *table) writeCell(cell string, c *column, w *transcode.Writer) bool {
 		w.String(cell)
 	}
 	return true
+}
+
+// isFloat takes a JSON number, unless it is too large for a float: 12E4567 is a hexadecimal code.
+func isFloat(digits []byte) bool {
+	_, length, ok := number.Scan(digits)
+	if !ok {
+		_, ok = record.ParseFloat(digits)
+	}
+	return ok && length == len(digits)
 }
 
 var spreadsheetError = regexp.MustCompile(`^#(N/A|NV|NAME\?|[A-Z/0]+!)$`)

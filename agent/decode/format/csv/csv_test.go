@@ -54,7 +54,8 @@ func TestCellsHaveTheTypeThatTheyLookLike(t *testing.T) {
 		" \n":                                        "",
 	})
 	typed := formattest.Open(t, NewOptions(), route.Options{Types: map[string]string{"a": "string", "b": "integer"}})
-	typed.Expect(t, map[string]string{"a,b\n007,007": `csv a="007",b=7i`})
+	typed.Expect(t, map[string]string{"a,b\n007,007": `csv a="007",b=7i`, "a,b\n12E4567,1e3": `csv a="12E4567",b=1000i`})
+	formattest.Open(t, NewOptions(), route.Options{FromHex: []string{"a"}}).Expect(t, map[string]string{"a,b\n1E400,1": "csv a=123904,b=1"})
 }
 
 func TestWhatIsAmbiguousIsRefusedWithItsCause(t *testing.T) {

@@ -126,7 +126,7 @@ func addWord(key, word []byte, b *format.Builder) bool {
 	}
 	// What is left are the spellings that JSON lacks, such as .5, 5., 007 and NaN.
 	f, err := strconv.ParseFloat(string(word), 64)
-	if number.NonFiniteLength(word) == len(word) {
+	if number.NonFiniteLength(word) == len(word) || errors.Is(err, strconv.ErrRange) {
 		f, err = math.NaN(), nil
 	}
 	b.Float(key, f)

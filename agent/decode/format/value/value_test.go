@@ -23,7 +23,7 @@ func TestAPayloadIsOneValue(t *testing.T) {
 		"Null":             "",
 		"-NaN":             "[value_omitted=1]",
 		"Infinity":         "[value_omitted=1]",
-		"1e999":            "[value_omitted=1]",
+		"12E4567":          `value value_string="12E4567"`,
 		"21\xb0":           "error: the payload is not UTF-8",
 	})
 }
@@ -32,6 +32,7 @@ func TestTheRoutesKeysReachAValueOfAnyType(t *testing.T) {
 	type names = map[string]string
 	expect := func(options route.Options, cases names) { formattest.Open(t, NewOptions(), options).Expect(t, cases) }
 	expect(route.Options{Types: names{"value": "string"}}, names{"ON": `value value="ON"`, "true": `value value="true"`, "1": `value value="1"`})
+	expect(route.Options{Types: names{"value": "string"}}, names{"12E4567": `value value="12E4567"`, "12E45": `value value="12E45"`})
 	expect(route.Options{Types: names{"*": "boolean"}}, names{"true": "value value=true", "ON": "error: a value does not fit"})
 	expect(route.Options{Keep: []string{"value"}, Rename: names{"value": "t", "value_bool": "on"}},
 		names{"1": "value t=1", "closed": `value t_string="closed"`, "true": "value on=true"})
