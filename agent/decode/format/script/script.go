@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -71,7 +72,7 @@ func (d *decoder) readRecord(m *format.Message, b *format.Builder) {
 		return
 	}
 	var it item
-	stray := ""
+	stray, foreign := "", ""
 	for more := s.Enter(); more; more = s.NextMember() {
 		switch key := s.Key(); string(key) {
 		case "measurement":
@@ -83,8 +84,10 @@ func (d *decoder) readRecord(m *format.Message, b *format.Builder) {
 		case "time":
 			it.time = s.Read()
 		default:
-			if !d.other.ReadMember(key) {
-				stray = format.Excerpt(key)
+			if name := format.Excerpt(key); d.other.ReadMember(key) {
+				foreign = name
+			} else {
+				stray = name
 				s.Skip()
 			}
 		}
@@ -92,8 +95,8 @@ func (d *decoder) readRecord(m *format.Message, b *format.Builder) {
 	end := s.Position()
 	switch {
 	case d.other.Finish(m, b):
-	case stray != "":
-		s.Fail(fmt.Errorf("the script returns a record with an unknown key: %q; use measurement, tags, fields and time", stray))
+	case stray != "" || foreign != "" && it.fields.Given():
+		s.Fail(fmt.Errorf("the script returns a record with an unknown key: %q; use measurement, tags, fields and time", cmp.Or(stray, foreign)))
 	case it.fields.Kind == jsonscan.Invalid:
 		s.Fail(errors.New(`the script returns a record without "fields" or "DataRows"`))
 	default:

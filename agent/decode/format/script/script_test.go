@@ -81,6 +81,7 @@ func TestResultsBecomeRecordsOrAClearError(t *testing.T) {
 		`[]`:                                    "",
 		`21.5`:                                  returns + "a record that is not an object",
 		`{"temperature":1}`:                     returns + `a record with an unknown key: "temperature"`,
+		`{"fields":{"a":1},"Time":1718000000}`:  returns + `a record with an unknown key: "Time"`,
 		`{"tags":{}}`:                           returns + "a record without",
 		`{"fields":[1]}`:                        returns + "fields that are not an object",
 		`{"fields":{"a":1},"tags":{"a":[]}}`:    returns + "a tag that is not text",
