@@ -28,10 +28,12 @@ const (
 // A message that expands to more than this is large, however small its payload.
 const largeValues, largeSpelledOut = 20_000, 1 << 20
 
+// A decoder that checks one of these limits early gives the builder's error.
 var (
+	ErrValues     = fmt.Errorf("the message has more than %d values", MaxValues)
+	ErrSpelledOut = fmt.Errorf("the message's names, tags and strings expand to more than %d MiB", MaxSpelledOut>>20)
+
 	errRecords    = fmt.Errorf("the message has more than %d records", MaxRecords)
-	errValues     = fmt.Errorf("the message has more than %d values", MaxValues)
-	errSpelledOut = fmt.Errorf("the message's names, tags and strings expand to more than %d MiB", MaxSpelledOut>>20)
 	errBlanks     = fmt.Errorf("the message has more than %d objects, arrays and nulls", MaxValues)
 	errManySeries = fmt.Errorf("the message has more than %d different series", MaxSeries)
 	errManyNames  = fmt.Errorf("the message has more than %d different field names", MaxNames)
@@ -51,9 +53,9 @@ func (b *Builder) checkLimits(p *plan) error {
 	}
 	switch {
 	case b.values > MaxValues:
-		return errValues
+		return ErrValues
 	case b.spelledOut > MaxSpelledOut:
-		return errSpelledOut
+		return ErrSpelledOut
 	case series > maxSeriesLength:
 		return errSeries
 	case b.outcome.Records > 0 && b.values > smallMessage:
@@ -67,7 +69,7 @@ func (b *Builder) checkLimits(p *plan) error {
 func (b *Builder) checkEmpty() {
 	size := len(b.layout) - b.inherited.layout + len(b.tags)
 	if b.spelledOut += max(0, size-MaxNameLength); b.spelledOut > MaxSpelledOut {
-		b.fail(errSpelledOut)
+		b.fail(ErrSpelledOut)
 	}
 }
 
@@ -129,7 +131,7 @@ func (p *planner) measure(layout []byte) (used int, err error) {
 		}
 		switch all += len(text); {
 		case all > MaxSpelledOut:
-			return errSpelledOut
+			return ErrSpelledOut
 		case used > record.MaxFields:
 			return errFields
 		case kept > record.MaxCost:

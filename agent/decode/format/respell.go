@@ -245,6 +245,6 @@ func (b *Builder) replace(v *speltValue, text []byte) {
 	}
 	b.layout[v.entry], b.cells[v.cell] = byte(kind), cell{value: value, at: uint32(len(b.text)), length: uint32(len(text))}
 	if b.text = append(b.text, text...); len(b.text) > MaxSpelledOut {
-		b.fail(errSpelledOut)
+		b.fail(ErrSpelledOut)
 	}
 }

@@ -57,7 +57,7 @@ func (d *draft) size() int { return cap(d.layout) + 24*cap(d.cells) + cap(d.text
 // addEntry cannot leave the limit to End, since a format may give one long name to any number of values.
 func (b *Builder) addEntry(e entry, key []byte) {
 	if len(b.layout)+len(key) > MaxSpelledOut {
-		b.fail(errSpelledOut)
+		b.fail(ErrSpelledOut)
 		return
 	}
 	b.layout = buffer.Grow(b.layout, 2+len(key))
@@ -70,7 +70,7 @@ func (b *Builder) addEntry(e entry, key []byte) {
 
 func (b *Builder) add(e entry, key []byte, c cell) {
 	if len(b.cells) == MaxValues {
-		b.fail(errValues)
+		b.fail(ErrValues)
 		return
 	}
 	b.cells = append(buffer.Grow(b.cells, 1), c)
@@ -87,7 +87,7 @@ func (b *Builder) add(e entry, key []byte, c cell) {
 
 func (b *Builder) addText(e entry, key []byte, v record.Value, text []byte) {
 	if len(b.text)+len(text) > MaxSpelledOut {
-		b.fail(errSpelledOut)
+		b.fail(ErrSpelledOut)
 		return
 	}
 	b.add(e, key, cell{value: v, at: uint32(len(b.text)), length: uint32(len(text))})

@@ -13,8 +13,6 @@ import (
 	"github.com/edgespool/edgespool/agent/decode/format/transcode"
 )
 
-var errValues = fmt.Errorf("the message has more than %d values", format.MaxValues)
-
 // A reader rewrites payloads as JSON. It works on the wire format, because a dynamic message
 // allocates for each value, and without a bound.
 //
@@ -88,7 +86,7 @@ func (r *reader) index(m *message, part value, chains []chain) {
 			r.w.Fail(fmt.Errorf("the payload does not fit the schema: %s is declared %s, but has wire type %d", f.name, f.kind, wire))
 			return
 		case len(r.values) > format.MaxValues:
-			r.w.Fail(errValues)
+			r.w.Fail(format.ErrValues)
 			return
 		case wire == protowire.BytesType:
 			content, _ := protowire.ConsumeBytes(data[start:])

@@ -87,9 +87,6 @@ func (w *writer) row(fields []byte) error {
 			continue
 		}
 		c := w.columns[i]
-		if w.spelledOut += len(c.name); w.spelledOut > format.MaxSpelledOut {
-			return errSpelledOut
-		}
 		if c.datatype == spb.Unknown {
 			c.datatype = typeByCarrier[v.carrier]
 		}

@@ -20,10 +20,9 @@ const (
 )
 
 var (
-	errMetrics    = fmt.Errorf("the message has more than %d metrics", maxMetrics)
-	errDeclared   = fmt.Errorf("the birth's names take more than %d KiB", maxDeclared>>10)
-	errDepth      = fmt.Errorf("templates are nested deeper than %d levels", maxDepth)
-	errSpelledOut = fmt.Errorf("the message's names expand to more than %d MiB", format.MaxSpelledOut>>20)
+	errMetrics  = fmt.Errorf("the message has more than %d metrics", maxMetrics)
+	errDeclared = fmt.Errorf("the birth's names take more than %d KiB", maxDeclared>>10)
+	errDepth    = fmt.Errorf("templates are nested deeper than %d levels", maxDepth)
 )
 
 // A metric has its full name, type and time.
@@ -107,7 +106,7 @@ func (r *reader) readMetrics(fields, parent []byte, time uint64, depth int, mute
 			return fmt.Errorf("a metric's name is longer than %d bytes: %q", format.MaxNameLength, format.Excerpt(m.name))
 		}
 		if r.spelledOut += len(m.name); r.spelledOut > format.MaxSpelledOut {
-			return errSpelledOut
+			return format.ErrSpelledOut
 		}
 		if r.isBirth {
 			if r.declared = appendDeclaration(r.declared, &m, depth > 0); len(r.declared) > maxDeclared {

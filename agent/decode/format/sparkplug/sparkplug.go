@@ -150,7 +150,7 @@ func (d *decoder) write(metrics []metric, b *format.Builder) error {
 		}
 	}
 	w := &d.writer
-	w.begin(b)
+	w.b, w.err = b, nil
 	defer w.release()
 	fresh := true
 	for i := range metrics {

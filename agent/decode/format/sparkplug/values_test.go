@@ -175,8 +175,8 @@ func TestWhatIsPastALimitIsRefusedByName(t *testing.T) {
 	}{
 		{"nested deeper", members(deep)},
 		{"more than 60000 metrics", bytes.Repeat(members(nil), maxMetrics+1)},
-		{"names expand", bytes.Repeat(members(aliased(1, 1)), 20_000)},
-		{"names expand", set(append(spb.Message{}.Data(spb.DataSetColumns, []byte(long)), bytes.Repeat(row, 20_000)...))},
+		{"strings expand", bytes.Repeat(members(aliased(1, 1)), 20_000)},
+		{"strings expand", set(append(spb.Message{}.Data(spb.DataSetColumns, []byte(long)), bytes.Repeat(row, 20_000)...))},
 		{"columns", set(bytes.Repeat(spb.Message{}.Data(spb.DataSetColumns, nil), maxColumns+1))},
 		{"name is longer", members(named(long+long, spb.Int8))},
 		{"max_inflated", compressed(make([]byte, 1<<20))},

@@ -15,16 +15,13 @@ import (
 
 // A writer turns metrics into the values of a record.
 type writer struct {
-	b          *format.Builder
-	err        error
-	spelledOut int // Of the names of cells.
+	b   *format.Builder
+	err error
 
 	scratch []byte
 	columns []column
 	names   nameSet // Of the metrics in the record.
 }
-
-func (w *writer) begin(b *format.Builder) { w.b, w.err, w.spelledOut = b, nil, 0 }
 
 func (w *writer) release() {
 	if clear(w.columns); cap(w.scratch)+32*cap(w.columns)+16*cap(w.names.places) > 1<<20 {
