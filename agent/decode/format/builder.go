@@ -7,6 +7,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/internal/buffer"
 	"github.com/edgespool/edgespool/agent/internal/pattern"
+	"github.com/edgespool/edgespool/agent/internal/wire"
 	"github.com/edgespool/edgespool/agent/process/convert"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -184,7 +185,7 @@ func (t Tags) With(key, value []byte) Tags {
 	if len(value) == 0 {
 		return t
 	}
-	return appendText(appendText(t, key), value)
+	return wire.AppendText(wire.AppendText(t, key), value)
 }
 
 // AddTags is Tag for each of tags.
@@ -208,7 +209,7 @@ func (t Tags) find(key []byte) []byte {
 
 // TopicTag labels every record of the message. It outranks Tag, so that a payload cannot pose as another device.
 func (b *Builder) TopicTag(key, value string) {
-	b.routeTags = appendText(appendText(b.routeTags, key), value)
+	b.routeTags = wire.AppendText(wire.AppendText(b.routeTags, key), value)
 }
 
 // FallbackTag is the last TopicTag, for a payload that may not say which device sent it.

@@ -3,6 +3,7 @@ package format
 import (
 	"fmt"
 
+	"github.com/edgespool/edgespool/agent/internal/wire"
 	"github.com/edgespool/edgespool/agent/record"
 )
 
@@ -33,7 +34,7 @@ func (b *Builder) Sender(id []byte) {
 // name instead would merge the readings of the devices behind a gateway.
 func (b *Builder) checkOwner() error {
 	if named := b.namesOwner(b.tags); !named && !b.ownerInTopic && !b.ownerInRecord && !b.owner.Relays {
-		b.tags = appendText(appendText(b.tags, record.DeviceTag), b.owner.ID)
+		b.tags = wire.AppendText(wire.AppendText(b.tags, record.DeviceTag), b.owner.ID)
 	}
 	return b.outcome.Err
 }

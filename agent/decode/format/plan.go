@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/edgespool/edgespool/agent/internal/pattern"
+	"github.com/edgespool/edgespool/agent/internal/wire"
 	"github.com/edgespool/edgespool/agent/process/convert"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -125,7 +126,7 @@ func (p *planner) makePlan(memo *record.Memo[string, *plan], key []byte, device 
 
 // recordOf is record for a layout that is contested. If learn is set, the series keeps the names that it gets.
 func (p *planner) recordOf(series *series, layout []byte, count int, learn bool) (*plan, error) {
-	p.key = append(appendText(p.key[:0], string(series.packed)), layout...)
+	p.key = append(wire.AppendText(p.key[:0], string(series.packed)), layout...)
 	key := p.key
 	if known, ok := record.GetBytes(&p.bySeries, key); ok {
 		return known, nil

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/edgespool/edgespool/agent/internal/pattern"
+	"github.com/edgespool/edgespool/agent/internal/wire"
 	"github.com/edgespool/edgespool/agent/process/convert"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -49,7 +50,7 @@ func newSeriesTable(rules *Rules, traits Traits) seriesTable {
 }
 
 func (t *seriesTable) find(measurement, tags, topicTags []byte) (*series, error) {
-	t.key = append(append(appendText(t.key[:0], measurement), tags...), topicTags...)
+	t.key = append(append(wire.AppendText(t.key[:0], measurement), tags...), topicTags...)
 	if known, ok := record.GetBytes(&t.known, t.key); ok {
 		return known, nil
 	}

@@ -2,11 +2,11 @@ package format
 
 import (
 	"encoding/binary"
-	"math"
 	"unicode/utf8"
 
 	"github.com/edgespool/edgespool/agent/internal/buffer"
 	"github.com/edgespool/edgespool/agent/internal/number"
+	"github.com/edgespool/edgespool/agent/internal/wire"
 	"github.com/edgespool/edgespool/agent/record"
 )
 
@@ -64,7 +64,7 @@ func (b *Builder) addEntry(e entry, key []byte) {
 	if len(key) < 0x80 {
 		b.layout = append(append(b.layout, byte(e), byte(len(key))), key...)
 	} else {
-		b.layout = appendText(append(b.layout, byte(e)), key)
+		b.layout = wire.AppendText(append(b.layout, byte(e)), key)
 	}
 }
 
@@ -99,7 +99,7 @@ func (b *Builder) Value(key []byte, v record.Value) { b.add(entry(v.Kind()), key
 
 // Float adds f, or counts it as omitted if it is not finite.
 func (b *Builder) Float(key []byte, f float64) {
-	if math.IsNaN(f) || math.IsInf(f, 0) {
+	if !number.Finite(f) {
 		b.Omit(key)
 		return
 	}
@@ -169,11 +169,7 @@ func (b *Builder) OpenList(key []byte) { b.addBlank(entryList, key) }
 // Close ends the innermost group.
 func (b *Builder) Close() { b.addBlank(entryClose, nil) }
 
-func appendText[T string | []byte](dst []byte, text T) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
-}
-
-// cutText undoes appendText.
+// cutText undoes wire.AppendText.
 func cutText(packed []byte) (text, rest []byte) {
 	length, n := binary.Uvarint(packed)
 	return packed[n : n+int(length)], packed[n+int(length):]

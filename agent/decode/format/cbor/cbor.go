@@ -5,7 +5,6 @@
 package cbor
 
 import (
-	"bytes"
 	"encoding/base64"
 	"errors"
 	"math"
@@ -135,11 +134,10 @@ func (r *reader) content(h head) (content []byte) {
 		content, r.data = r.data[:h.argument], r.data[h.argument:]
 		return content
 	}
-	var joined bytes.Buffer
 	for r.more(h, 0) {
-		joined.Write(r.content(r.head()))
+		content = append(content, r.content(r.head())...)
 	}
-	return joined.Bytes()
+	return content
 }
 
 func (r *reader) item() {

@@ -41,6 +41,6 @@ func (o *Options) Open(format.Env) (format.Decoder, error) {
 		}
 	}
 	d := &decoder{runner: o.program.NewRunner(time.Duration(o.Timeout))}
-	d.other = &goiot.RecordReader{Result: d, Protocol: o.Protocol}
+	d.other = goiot.RecordReader{Result: d, Protocol: o.Protocol}
 	return d, nil
 }

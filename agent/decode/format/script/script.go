@@ -8,21 +8,14 @@ import (
 
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/decode/format/jsonscan"
+	"github.com/edgespool/edgespool/agent/internal/goiot"
 	"github.com/edgespool/edgespool/agent/internal/script"
 )
 
 type decoder struct {
 	runner  *script.Runner
 	scanner jsonscan.Scanner
-	other   otherRecords
-}
-
-// otherRecords reads the objects that scripts written for another program return.
-type otherRecords interface {
-	// ReadMember reads the value at the cursor, if it knows the key.
-	ReadMember(key []byte) bool
-	// Finish ends an object, and reports whether it has built a record from it.
-	Finish(m *format.Message, b *format.Builder) bool
+	other   goiot.RecordReader // For scripts that were written for go-iot-platform.
 }
 
 func (d *decoder) Scanner() *jsonscan.Scanner { return &d.scanner }
