@@ -47,6 +47,8 @@ func TestAFormulaGivesTheRightValueOrNone(t *testing.T) {
 		{"big - 1", "9223372036854775806i", "integer"}, {"big + 1", "none", "integer"}, {"a / b", "none", "integer"}, {"a > b", "1i", "integer"},
 		{"bitand(big, 0xFFFFFFFF00) + 4294967296", "1103806594816i", "integer"}, {"bitshl(a, 16) + bitshr(a, 1)", "458755"}, {"bitand(tenth, 1)", "none"},
 		{`s == "run" ? "on" : "off"`, `"on"`}, {"not on", "false"}, {`x.y + point("x-y z") + $env["x-y z"]`, "11"},
+		{"not (a > 9)", "true"}, {"(not on) + a", "7"}, {"1 < a < 9", "true"}, {"a / zero ?? 1", "none"}, {`s == "é" or s == "a//b"`, "false"},
+		{"zero + 040_000_000_000", "40000000000i", "integer"},
 	} {
 		if got := result(formula(t, tc[0], tc[2]), payload); got != tc[1] {
 			t.Errorf("%s gives %s, not %s", tc[0], got, tc[1])
@@ -82,6 +84,8 @@ func TestAFaultOfAFormulaIsFoundAtTheStart(t *testing.T) {
 		"a +": "cannot be read", "sqr(a)": `"sqr" is no function`, "abs(a, b)": "takes one value", "1 + 2": "uses no point",
 		`"a b" * c`: `write point("a b")`, "last(a + b)": "takes the name of a point", "last(a, 5)": "a time in quotes", "a in [1]": "no operator in",
 		"r + 1": "depends on itself", "old + 1": `is stored as "new"`, "secret + 1": "the route drops it", strings.Repeat("(", 9000): "longer than",
+		"not a > 5": "write not (a > b)", "b and !a == 3": "write ! (a == b)", "a // 10": "no operator //", "nil == a": "nil is no number",
+		strings.Repeat("(", 18) + "a" + strings.Repeat(" ?: b)", 18): "nested too deeply",
 	} {
 		options := route.Options{Topic: "t", Compute: map[string]string{"r": text}, Rename: map[string]string{"old": "new"}, Drop: []string{"secret"}}
 		if err := options.Validate(); err == nil || !strings.HasPrefix(err.Error(), "compute.r: ") || !strings.Contains(err.Error(), want) {

@@ -18,13 +18,19 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
 	"github.com/expr-lang/expr/parser/lexer"
+	"github.com/expr-lang/expr/parser/operator"
 
 	"github.com/edgespool/edgespool/agent/config/option"
 	"github.com/edgespool/edgespool/agent/internal/number"
 	"github.com/edgespool/edgespool/agent/internal/wire"
 )
 
-const maxFormula = 8 << 10
+const (
+	maxFormula = 8 << 10
+	// maxTerms bounds the work of a formula. The parser uses one node twice in a < b < c and in a ?: b, so each
+	// level of brackets can double it.
+	maxTerms = 4 * maxFormula
+)
 
 // wideInteger is the function that stands in for an integer which expr cannot hold on a 32-bit processor.
 const wideInteger = "__integer"
@@ -55,6 +61,9 @@ func Parse(source string) (*Formula, error) {
 	if err != nil {
 		return nil, fmt.Errorf(`the formula cannot be read: %w; write a name with spaces or signs as point("its name")`, err)
 	}
+	if hasLineComment(source) {
+		return nil, errors.New("a formula has no operator //; write floor(a / b)")
+	}
 	c := compiler{Formula: &Formula{Text: source}}
 	if c.root = c.term(tree.Node); c.err == nil && len(c.Operands) == 0 {
 		c.err = errors.New(`the formula uses no point, so nothing would make it run; write a name in quotes as point("its name")`)
@@ -62,16 +71,28 @@ func Parse(source string) (*Formula, error) {
 	return c.Formula, c.err
 }
 
+// hasLineComment finds the // that the parser would skip, with the rest of its line.
+func hasLineComment(source string) bool {
+	tokens, _ := lexer.Lex(file.NewSource(source)) // The parser has accepted it.
+	runes := []rune(source)
+	for _, token := range tokens {
+		if token.Kind == lexer.String {
+			clear(runes[token.From:token.To])
+		}
+	}
+	return strings.Contains(string(runes), "//")
+}
+
 // widenIntegers makes a formula mean the same on every processor.
 func widenIntegers(source string) string {
 	tokens, _ := lexer.Lex(file.NewSource(source)) // The parser reports any fault.
 	runes := []rune(source)
 	for _, token := range slices.Backward(tokens) {
-		base := 0
-		if strings.Trim(token.Value, "0123456789") == "" {
-			base = 10
+		digits, base := strings.ReplaceAll(token.Value, "_", ""), 0
+		if strings.Trim(digits, "0123456789") == "" {
+			base = 10 // To the parser, a leading zero does not mean octal.
 		}
-		if n, err := strconv.ParseInt(token.Value, base, 64); token.Kind == lexer.Number && err == nil && n > math.MaxInt32 {
+		if n, err := strconv.ParseInt(digits, base, 64); token.Kind == lexer.Number && err == nil && n > math.MaxInt32 {
 			runes = slices.Replace(runes, token.From, token.To, []rune(fmt.Sprintf(` %s("%d")`, wideInteger, n))...)
 		}
 	}
@@ -80,7 +101,8 @@ func widenIntegers(source string) string {
 
 type compiler struct {
 	*Formula
-	err error
+	terms int
+	err   error
 }
 
 func (c *compiler) fail(format string, args ...any) term {
@@ -91,6 +113,9 @@ func (c *compiler) fail(format string, args ...any) term {
 }
 
 func (c *compiler) term(node ast.Node) term {
+	if c.terms++; c.terms > maxTerms {
+		return c.fail("the formula is nested too deeply; give a part of it a name of its own")
+	}
 	switch n := node.(type) {
 	case *ast.IntegerNode:
 		return constant(whole(int64(n.Value)))
@@ -141,10 +166,17 @@ func (c *compiler) unary(n *ast.UnaryNode) term {
 }
 
 func (c *compiler) binary(n *ast.BinaryNode) term {
+	// The parser reads "not a > 5" as "(not a) > 5". Only expr's checker of types would refuse that.
+	if left, ok := n.Left.(*ast.UnaryNode); ok && (left.Operator == "not" || left.Operator == "!") &&
+		(n.Operator == "==" || n.Operator == "!=" || operator.IsComparison(n.Operator)) {
+		return c.fail("%s applies before %s; write %[1]s (a %[2]s b)", left.Operator, n.Operator)
+	}
 	switch n.Operator {
 	case "==", "!=":
-		if _, isNil := n.Right.(*ast.NilNode); isNil {
-			return c.number(n.Right)
+		for _, side := range []ast.Node{n.Left, n.Right} {
+			if _, isNil := side.(*ast.NilNode); isNil {
+				return c.number(side)
+			}
 		}
 		return equal(n.Operator == "==", c.term(n.Left), c.term(n.Right))
 	case "&&", "and", "||", "or":
