@@ -3,12 +3,14 @@ package intake
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/input"
+	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/status/warning"
 )
 
@@ -52,6 +54,11 @@ func (in *Intake) SetRoutes(routes []route.Options) error {
 	if err == nil {
 		if old := d.router.Swap(router); old != nil {
 			router.WarnOfMovedSeries(old)
+			// This cannot wait for SetPoints: the very next message would meet the values of an old scale.
+			uses := in.uses()
+			in.keepEarlierValues(func(device, name string, meaning uint64) bool {
+				return slices.ContainsFunc(uses, func(u *points.Use) bool { return u.Remembers(device, name, meaning) })
+			})
 		}
 		d.warnings.Store(warnings)
 		d.routes = routes

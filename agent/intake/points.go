@@ -32,21 +32,31 @@ func (in *Intake) SetPoints(catalog points.Catalog) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.stages.catalog = catalog
+	in.keepEarlierValues(catalog.Remembers)
+}
+
+func (in *Intake) keepEarlierValues(wanted func(device, name string, meaning uint64) bool) {
 	// Every segment starts with a copy of the state.
-	in.stages.memory.Keep(in.spool.Stats().Cap/16, catalog.Remembers)
+	in.stages.memory.Keep(in.spool.Stats().Cap/16, wanted)
 }
 
 // PointLists says how each list fits what has come in.
 func (in *Intake) PointLists() []points.Usage {
-	uses := in.Router().Uses()
 	in.mu.Lock()
+	uses := in.uses()
+	in.mu.Unlock()
+	return points.Usages(uses)
+}
+
+// uses returns those of the routes and the inputs. It needs the intake's lock.
+func (in *Intake) uses() []*points.Use {
+	uses := in.Router().Uses()
 	for _, source := range in.stages.catalog {
 		if source.Input != "" {
 			uses = append(uses, source.Use)
 		}
 	}
-	in.mu.Unlock()
-	return points.Usages(uses)
+	return uses
 }
 
 // convert returns the records that an input has made, with the names, types and scales of its list.

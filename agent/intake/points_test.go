@@ -70,6 +70,21 @@ func TestALastValueCommitsWithItsRecordAndOutlastsReloadAndRestart(t *testing.T)
 	}
 }
 
+func TestAMessageAmidAReloadMeetsNoValueOfTheOldScale(t *testing.T) {
+	const list = "point,name,scale,formula\nenergy,,%v\n,used,,energy - previous(energy)"
+	r := newAlarmRig(t)
+	routes := slices.Clone(r.useList(fmt.Sprintf(list, 1)))
+	r.sendListed(`{"energy":5000}`)
+	routes[0].List = r.list(fmt.Sprintf(list, 0.001), points.Dialect{})
+	r.must(r.intake.SetRoutes(routes))
+	if got := r.sendListed(`{"energy":6000}`); got["energy"] != 6.0 || got["used"] != nil {
+		t.Errorf("got %v", got)
+	}
+	if got := r.sendListed(`{"energy":8000}`); got["used"] != 2.0 {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestAReplayUsesOnlyValuesOfItsOwnTimeAndChangesNone(t *testing.T) {
 	r := newAlarmRig(t)
 	routes := r.useList(fmt.Sprintf(powerList, 1))
