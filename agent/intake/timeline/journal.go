@@ -65,11 +65,7 @@ func (e *encoder) reading(key uint64, r *reading, fresh bool) {
 }
 
 func (e *encoder) forgotten(key uint64, s *series) {
-	crowded := byte(0)
-	if s.crowded {
-		crowded = 1
-	}
-	e.entries = append(wire.AppendUint48(append(e.entries, entrySeries), key), crowded)
+	e.entries = append(wire.AppendUint48(append(e.entries, entrySeries), key), wire.FlagIf(s.crowded, 1))
 	e.entries = binary.AppendVarint(binary.AppendVarint(e.entries, s.forgotten), s.forgottenReach)
 }
 

@@ -51,16 +51,20 @@ func (d *Device) parts(point string) (rows []*Row) {
 
 // applies reports whether no more specific row has taken the place of one of the device's rows.
 func (d *Device) applies(row *Row) bool {
-	derived := func(r *Row) bool { return r.Formula != "" || r.isPart() }
-	if !derived(row) {
-		return d.Row(row.Point) == row
+	if row.isDerived() {
+		return d.derived(row.Name) == row
 	}
+	return d.Row(row.Point) == row
+}
+
+// derived returns the row that makes a field of this name by a formula or from bits, or nil.
+func (d *Device) derived(name string) *Row {
 	for _, g := range d.groups {
-		if other := g.stored.get(row.Name); other != nil && derived(other) {
-			return other == row
+		if row := g.stored.get(name); row != nil && row.isDerived() {
+			return row
 		}
 	}
-	return false
+	return nil
 }
 
 // stored returns the row whose values have this name, or nil. former is the name that the route would have renamed to it.

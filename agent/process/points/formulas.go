@@ -63,10 +63,8 @@ func (u *Use) program(device string) *compute.Program {
 // finder looks up a device's computed points. A row outranks the route's key.
 func (u *Use) finder(d *Device) func(name string) *compute.Point {
 	return func(name string) *compute.Point {
-		for _, g := range d.groups {
-			if row := g.stored.get(name); row != nil && (row.Formula != "" || row.isPart()) {
-				return u.computed[row]
-			}
+		if row := d.derived(name); row != nil {
+			return u.computed[row]
 		}
 		return u.own[name]
 	}

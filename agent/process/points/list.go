@@ -140,7 +140,7 @@ func (l *List) add(row *Row, found *option.Report) {
 			l.general = append(l.general, g)
 		}
 	}
-	own := row.Formula == "" && !row.isPart()
+	own := !row.isDerived()
 	if other := g.own.get(row.Point); own && other != nil && row.Address == "" {
 		found.Addf(row.Line, ColumnPoint, "row %d is for the same device and point; remove one of the two", other.Line)
 		return

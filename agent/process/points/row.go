@@ -78,6 +78,9 @@ func (r *Row) Stored() string { return cmp.Or(r.Name, r.Point) }
 // isPart reports whether the row makes a further field of some bits, and leaves the word as it is.
 func (r *Row) isPart() bool { return r.Bits.Count > 0 && r.Stored() != r.Point }
 
+// isDerived reports whether the row makes a field that the device does not send.
+func (r *Row) isDerived() bool { return r.Formula != "" || r.isPart() }
+
 // A Dialect is how the user of a list reads its rows. The zero value is that of a route.
 type Dialect struct {
 	// Input is the name of the input that polls. Only its rows may have an address.

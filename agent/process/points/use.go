@@ -88,7 +88,7 @@ func (u *Use) Info(d *Device, field string) (info Info) {
 func (u *Use) Point(d *Device, field string) (point string, listed bool) {
 	former, _ := u.renamer.Old(field)
 	switch row := d.stored(field, former); {
-	case u.own[field] != nil || row != nil && (row.Formula != "" || row.isPart()):
+	case u.own[field] != nil || row != nil && row.isDerived():
 		return "", true
 	case row != nil && row.Name != "":
 		return pattern.Carry(row.Name, row.Point, field), true
