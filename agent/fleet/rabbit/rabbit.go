@@ -11,6 +11,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -95,7 +96,7 @@ func (o *Options) Dial(ctx context.Context, dial Dialer, name string) (*Conn, er
 		stream, err = option.Handshake(ctx, socket, secure, uri.Host)
 	}
 	if err == nil {
-		c.Connection, err = amqp.Open(stream, amqp.Config{
+		c.Connection, err = amqp.Open(&wire{Conn: stream, socket: socket}, amqp.Config{
 			SASL: []amqp.Authentication{uri.PlainAuth()}, Vhost: uri.Vhost, Heartbeat: heartbeat, FrameSize: 128 << 10, Locale: "en_US",
 			Properties: amqp.Table{"product": "edgespool", "connection_name": name},
 		})
@@ -114,6 +115,31 @@ func (o *Options) Dial(ctx context.Context, dial Dialer, name string) (*Conn, er
 	}
 	go c.watch(c.NotifyClose(make(chan *amqp.Error, 1)), c.NotifyBlocked(make(chan amqp.Blocking, 1)))
 	return c, nil
+}
+
+// A wire reports a failed write as a failed read, so that the library's reader is the one to end the connection. After
+// a failed write another goroutine would, and the reader panics if it is handing over a notice of an alarm just then.
+type wire struct {
+	net.Conn
+	// socket is beneath any TLS, so that closing never waits.
+	socket  net.Conn
+	failure atomic.Pointer[error]
+}
+
+func (w *wire) Write(p []byte) (int, error) {
+	if _, err := w.Conn.Write(p); err != nil {
+		w.failure.CompareAndSwap(nil, new(err))
+		_ = w.socket.Close()
+	}
+	return len(p), nil
+}
+
+func (w *wire) Read(p []byte) (int, error) {
+	n, err := w.Conn.Read(p)
+	if failure := w.failure.Load(); err != nil && failure != nil {
+		err = *failure
+	}
+	return n, err
 }
 
 // watch turns a broker's alarm into an error, as it would otherwise stall a publisher without a word.
