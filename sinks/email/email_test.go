@@ -1,8 +1,11 @@
 package email
 
 import (
+	"crypto/tls"
+	"encoding/base64"
 	"fmt"
 	"net"
+	"net/textproto"
 	"slices"
 	"strings"
 	"testing"
@@ -110,6 +113,42 @@ func TestRefusals(t *testing.T) {
 	s.(*email).deferred["later@example.com"] = time.Now().Add(-deferralPatience)
 	if got := s.Write(t.Context(), alarm("c")); got.Verdict != sink.Written || !strings.Contains(fmt.Sprint(warnings.List()), "later@example.com") {
 		t.Errorf("a mailbox that stays full gave %+v and %v", got, warnings.List())
+	}
+}
+
+func TestAnEchoedLoginShowsNoPassword(t *testing.T) {
+	t.Parallel()
+	certs := servers.NewCerts(t)
+	pair, err := tls.LoadX509KeyPair(certs.ServerCertFile, certs.ServerKeyFile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	const password = `s3"cr\et`
+	for mechanism, challenges := range map[string][]string{"PLAIN": nil, "LOGIN": {"334 ", "334 "}} {
+		go func() {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			defer conn.Close()
+			text, line := textproto.NewConn(conn), ""
+			for _, reply := range append([]string{"220 ready", "250-hello\r\n250 AUTH " + mechanism}, challenges...) {
+				_ = text.PrintfLine("%s", reply)
+				line, _ = text.ReadLine()
+			}
+			sent := strings.TrimPrefix(line, "AUTH PLAIN ")
+			decoded, _ := base64.StdEncoding.DecodeString(sent)
+			_ = text.PrintfLine("535 neither %s nor %s", sent, strings.TrimPrefix(string(decoded), "\x00site7\x00"))
+		}()
+		err := open(t, secured(options("smtps://"+listener.Addr().String(), "a@example.com"), certs, password), nil).Connect(t.Context())
+		if !strings.Contains(fmt.Sprint(err), "neither [secret] nor [secret]") {
+			t.Errorf("%s gave %v", mechanism, err)
+		}
 	}
 }
 

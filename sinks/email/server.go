@@ -3,11 +3,13 @@ package email
 import (
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
 	"net/smtp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -79,9 +81,18 @@ func (s *server) logIn(ctx context.Context, conn net.Conn) (*smtp.Client, error)
 		auth = &loginAuth{s.username, s.password}
 	}
 	if err := client.Auth(auth); err != nil {
-		return nil, fmt.Errorf("the login failed: %s; check username and password", strings.ReplaceAll(err.Error(), s.password, "[secret]"))
+		return nil, fmt.Errorf("the login failed: %s; check username and password", s.redact(err.Error()))
 	}
 	return client, nil
+}
+
+// redact hides the password, which a server may echo: as PLAIN and LOGIN send it, and as net/textproto quotes it.
+func (s *server) redact(text string) string {
+	encode, quoted := base64.StdEncoding.EncodeToString, strconv.Quote(s.password)
+	for _, secret := range []string{encode([]byte("\x00" + s.username + "\x00" + s.password)), encode([]byte(s.password)), quoted[1 : len(quoted)-1]} {
+		text = strings.ReplaceAll(text, secret, "[secret]")
+	}
+	return text
 }
 
 // addressLiteral is how a client without a public name greets. Strict servers refuse "localhost".
