@@ -6,6 +6,9 @@ import (
 	"math"
 	"reflect"
 	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/dop251/goja"
 	"github.com/edgespool/edgespool/agent/internal/wire"
@@ -29,8 +32,7 @@ func (m *machine) write(v goja.Value, depth int) {
 	case *goja.Object:
 		m.writeObject(v, depth)
 	case goja.String:
-		m.checkOutput(v.Length())
-		m.output = wire.AppendQuoted(m.output, v.String(), MaxOutput)
+		m.writeString(v)
 	case nil, *goja.Symbol:
 		m.output = append(m.output, "null"...)
 	default:
@@ -43,6 +45,17 @@ func (m *machine) checkOutput(more int) {
 	if len(m.output)+more > MaxOutput {
 		panic(failure{errOutput})
 	}
+}
+
+func (m *machine) writeString(v goja.String) {
+	m.checkOutput(v.Length())
+	text := v.String()
+	if !utf8.ValidString(text) {
+		// The engine hands a long argument back as it came, although the script sees U+FFFD for each stray byte.
+		text = strings.Map(func(r rune) rune { return r }, text)
+		m.checkOutput(len(text))
+	}
+	m.output = wire.AppendQuoted(m.output, text, MaxOutput)
 }
 
 func (m *machine) writeScalar(v goja.Value) {
@@ -68,6 +81,10 @@ func (m *machine) writeObject(o *goja.Object, depth int) {
 		panic(failure{errDeep})
 	}
 	exported := o.ExportType()
+	if exported == reflect.TypeFor[time.Time]() && o.Export() == nil {
+		m.output = append(m.output, "nan"...) // An invalid Date's toJSON gives null, which would pass for no time.
+		return
+	}
 	if toJSON, ok := goja.AssertFunction(o.Get("toJSON")); ok {
 		m.write(must(toJSON(o)), depth+1)
 		return
@@ -84,7 +101,7 @@ func (m *machine) writeObject(o *goja.Object, depth int) {
 			m.write(o.Get(strconv.FormatInt(i, 10)), depth+1)
 		}
 		m.output = append(m.output, ']')
-	case exported != reflect.TypeFor[map[string]any]():
+	case exported != reflect.TypeFor[map[string]any]() || isOpaque(o):
 		// As {} it would lose its content in silence.
 		panic(failure{fmt.Errorf("the script returns what is neither a plain object nor an array: %.64s", o.String())})
 	default:
@@ -98,4 +115,9 @@ func (m *machine) writeObject(o *goja.Object, depth int) {
 		}
 		m.output = append(m.output, '}')
 	}
+}
+
+// isOpaque reports whether an object has its content elsewhere than in keys, as a DataView, an iterator and an Error do.
+func isOpaque(o *goja.Object) bool {
+	return (o.ClassName() != "Object" || o.GetSymbol(goja.SymToStringTag) != nil) && len(o.Keys()) == 0
 }

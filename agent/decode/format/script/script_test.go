@@ -92,6 +92,19 @@ func TestResultsBecomeRecordsOrAClearError(t *testing.T) {
 	open(t, `function main(text) { if (text) return {fields: {a: 1}, time: Date.parse(text)} }`, route.Options{}).Expect(t, names{
 		"": returns + "nothing", "noon": returns + "a time that is NaN",
 	})
+	open(t, `function main(text) { return {fields: {a: 1}, time: new Date(text)} }`, route.Options{}).Expect(t, names{
+		"2024-06-10T06:13:20Z": "script a=1" + at, "noon": returns + "a time that is NaN",
+	})
+}
+
+func TestTextThatIsNotUTF8ComesBackAsTheScriptSeesIt(t *testing.T) {
+	open(t, `function main(text) { return {fields: {same: text, cut: text.split(",")[0]}} }`, route.Options{}).Expect(t, names{
+		"21\xb0\xb0C":                    "script cut=\"21\ufffd\ufffdC\",same=\"21\ufffd\ufffdC\"",
+		"21\xb0\xb0C,in the boiler room": "script cut=\"21\ufffd\ufffdC\",same=\"21\ufffd\ufffdC,in the boiler room\"",
+	})
+	open(t, platformScript, route.Options{}).Expect(t, names{
+		"23,auto,in \xb0C as measured": `MQTT_7_meter-2 Mode="auto",Temperature=23,push_time=1718000000i,storage_time=1782907200i` + at,
+	})
 }
 
 func TestAScriptFileIsReadAsEditorsSaveIt(t *testing.T) {
