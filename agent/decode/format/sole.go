@@ -30,6 +30,17 @@ func (b *Builder) Converts(key, text []byte) bool {
 	return numeric && (t.Scales(name) || row != nil && row.Conversion().Type != convert.Undeclared)
 }
 
+// DeclaresText reports whether the field of this key is stored as it was spelled: its type is string, and nothing is
+// worked out from it. Of a point list it asks the rows of the device that the topic or the route names.
+func (b *Builder) DeclaresText(key []byte) bool {
+	t, name := &b.planner.table.conversions, pattern.View(b.nameOf(key))
+	row := b.listedRow(name)
+	if t.Scales(name) || row != nil && (row.Scale != nil || row.Offset != nil || row.Bits.Count > 0) {
+		return false
+	}
+	return t.With(name, row).Type == convert.String
+}
+
 // nameOf returns the name of a key that is in no group, valid until the planner is used.
 func (b *Builder) nameOf(key []byte) []byte {
 	if b.head == 0 {

@@ -105,7 +105,7 @@ func (m *marks) find(s source, columns []column) {
 	// The first reading reports any error.
 	for r, _ := all.next(); r.cells != nil; r, _ = all.next() {
 		for i, cell := range r.cells[:min(len(r.cells), len(columns))] {
-			if n, ok := number.ParseNumeral(cell); ok && r.line >= m.from && !columns[i].verbatim && columns[i].key != nil {
+			if n, ok := number.ParseNumeral(cell); ok && r.line >= m.from && !columns[i].verbatim && !columns[i].text && columns[i].key != nil {
 				m.pointDecimal, m.commaDecimal = m.pointDecimal || n.Decimal == '.', m.commaDecimal || n.Decimal == ','
 				m.pointGroups, m.commaGroups = m.pointGroups || n.Group == '.', m.commaGroups || n.Group == ','
 			}

@@ -58,6 +58,27 @@ func TestCellsHaveTheTypeThatTheyLookLike(t *testing.T) {
 	formattest.Open(t, NewOptions(), route.Options{FromHex: []string{"a"}}).Expect(t, map[string]string{"a,b\n1E400,1": "csv a=123904,b=1"})
 }
 
+func TestTextAndTagsKeepTheirSpelling(t *testing.T) {
+	options := route.Options{Types: map[string]string{"a": "string"}, TagKeys: []string{"id"}}
+	table, pairs := formattest.Open(t, NewOptions(), options), formattest.Open(t, &Options{NameKey: "name"}, options)
+	for _, cell := range []string{"+4930123", "007", "00.50", "1.10", ".5", "1,5", "1,234", "1.000.000", "1'000", "\u22121", "1E3", "TRUE", "INF"} {
+		table.Expect(t, map[string]string{"id;a;b\n" + cell + ";" + cell + ";+2,5": "csv,id=" + cell + ` a="` + cell + `",b=2.5`})
+		pairs.Expect(t, map[string]string{"value;name\n" + cell + ";a\n+2,5;b": `csv a="` + cell + `",b=2.5`})
+	}
+	// Text says nothing about the decimal mark.
+	table.Expect(t, map[string]string{"a;b\n1,5;1.234": `csv a="1,5",b=1.234`, "a;b\nn/a;1": "csv b=1"})
+	options.Scale = map[string]float64{"a": 2}
+	formattest.Open(t, NewOptions(), options).Expect(t, map[string]string{"a;b\n1,5;1": `csv a="3.0",b=1`})
+}
+
+func TestAColumnsTypeFollowsTheTopic(t *testing.T) {
+	r := formattest.Open(t, NewOptions(), route.Options{Topic: "{kind}", Field: "{kind}", Types: map[string]string{"phone_a": "string"}})
+	for _, c := range [][2]string{{"phone", `csv phone_a="007",phone_b=1`}, {"meter", "csv meter_a=7,meter_b=1"}} {
+		r.Message.Topic = c[0]
+		r.Expect(t, map[string]string{"a,b\n007,1": c[1]})
+	}
+}
+
 func TestWhatIsAmbiguousIsRefusedWithItsCause(t *testing.T) {
 	open(t, Options{}).Expect(t, map[string]string{
 		"a;b\n1;1,234":                         `error: a CSV number is ambiguous: line 2 has "1,234" under "b"`,

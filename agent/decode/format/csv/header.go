@@ -21,7 +21,9 @@ type column struct {
 	verbatim bool
 	// typed says that the route declares a type, which may be text.
 	typed bool
-	time  bool
+	// text says that it is text for certain, whose +49 or TRUE is to stay as it is.
+	text bool
+	time bool
 }
 
 // findHeader returns the names of the columns, and how many rows of the sample come before the values.
@@ -134,13 +136,36 @@ func (t *table) setColumns(names []string, b *format.Builder) {
 		c := column{name: name}
 		if b != nil && name != "" {
 			c.name, c.verbatim = t.spelling(name, b)
-			c.typed, c.time = b.Converts([]byte(c.name), nil), b.IsTime(c.name)
+			c.time = b.IsTime(c.name)
 		}
 		if name != "" {
 			c.key = transcode.NewKey(c.name)
 		}
 		t.columns = append(t.columns, c)
 	}
+}
+
+// setTypes is called for each message, since its topic may choose the fields' names and the rows of a point list.
+func (t *table) setTypes(b *format.Builder) {
+	for i := range t.columns {
+		if c := &t.columns[i]; b != nil && c.key != nil {
+			t.name = append(t.name[:0], c.name...)
+			c.typed, c.text = b.Converts(t.name, nil), t.NameKey == "" && b.DeclaresText(t.name)
+		}
+	}
+}
+
+// pairIsText reports whether a row is a pair whose name is declared a string.
+func (t *table) pairIsText(r row, b *format.Builder) bool {
+	if t.NameKey == "" || b == nil {
+		return false
+	}
+	at := slices.IndexFunc(t.columns[:len(r.cells)], func(c column) bool { return c.name == t.NameKey })
+	if at < 0 {
+		return false
+	}
+	t.name = append(t.name[:0], r.cells[at]...)
+	return b.DeclaresText(t.name)
 }
 
 // spelling finds the route's time, tags and pairs in any usual letter case, since a table's times must not hang on that.

@@ -1,6 +1,7 @@
 package csv
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,8 +24,8 @@ type table struct {
 	namedFor *format.Builder
 	columns  []column
 
-	marks  marks
-	digits []byte
+	marks        marks
+	digits, name []byte
 }
 
 func (t *table) rewrite(payload []byte, w *transcode.Writer, b *format.Builder) {
@@ -66,6 +67,7 @@ func (t *table) write(w *transcode.Writer, b *format.Builder) error {
 		return err
 	}
 	t.setColumns(names, b)
+	t.setTypes(b)
 	t.marks.from = t.sample[min(before, len(t.sample)-1)].line
 	// A row of units, or a second table, would be stored as text in fields of numbers. Pairs do mix the two.
 	doubtful, readings := t.HeaderRows == nil && t.NameKey == "", t.sample[typicalRow(t.sample)].cells
@@ -89,7 +91,7 @@ func (t *table) write(w *transcode.Writer, b *format.Builder) error {
 			return fmt.Errorf("the CSV has words where numbers are expected: line %d, %q; set header_rows to 2 if these are units, "+
 				"or to 1 if they are readings, or pass over a title with skip_rows", r.line, excerpt(r))
 		default:
-			t.writeRow(r, w)
+			t.writeRow(r, w, b)
 		}
 	}
 	w.Close(']')
@@ -105,7 +107,8 @@ func leaveOut(w *transcode.Writer, r row, fault, remedy string) {
 
 func excerpt(r row) string { return format.Excerpt(strings.Join(r.cells, " | ")) }
 
-func (t *table) writeRow(r row, w *transcode.Writer) {
+func (t *table) writeRow(r row, w *transcode.Writer, b *format.Builder) {
+	textPair := t.pairIsText(r, b)
 	w.Open('{')
 	for i, cell := range r.cells {
 		c := &t.columns[i]
@@ -116,7 +119,8 @@ func (t *table) writeRow(r row, w *transcode.Writer) {
 			w.Fail(fmt.Errorf("a CSV time is a spreadsheet's count of days: line %d has %q; give the column a format of date and time before you export it",
 				r.line, format.Excerpt(cell)))
 		}
-		if w.Key(c.key); c.verbatim {
+		text := c.text || textPair && c.name == cmp.Or(t.ValueKey, format.ValueField)
+		if w.Key(c.key); c.verbatim || text && !isMissing(cell) {
 			w.String(cell)
 		} else if !t.writeCell(cell, c, w) {
 			w.Fail(fmt.Errorf("a CSV number is ambiguous: line %d has %q under %q, whose mark may group thousands; set decimal to point or comma",

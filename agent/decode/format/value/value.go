@@ -47,10 +47,10 @@ func (decoder) Decode(m *format.Message, b *format.Builder) error {
 		return b.End()
 	}
 	switch truth, isBool := convert.ParseBool(text); {
-	case isBool:
+	case isBool && (string(text) == "true" || string(text) == "false" || !b.DeclaresText(numberKey)):
 		b.Value(keyOf(b, text, boolKey), record.BoolValue(truth))
 	case len(text) == 0 || bytes.EqualFold(text, []byte("null")):
-	case number.NonFiniteLength(text) == len(text):
+	case number.NonFiniteLength(text) == len(text) && !b.DeclaresText(numberKey):
 		b.Omit(numberKey)
 	case !utf8.Valid(text):
 		return errNotUTF8

@@ -47,3 +47,10 @@ func TestDecodingAllocatesNothing(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) { open(f).Fuzz(f, "21.5", "true", "-inf") }
+
+func TestDeclaredTextKeepsItsSpelling(t *testing.T) {
+	r := formattest.Open(t, NewOptions(), route.Options{Types: map[string]string{"value": "string"}})
+	for _, text := range []string{"+4930123", "007", "1.10", "0.0", "-0", "1E3", "true", "True", "FALSE", "INF"} {
+		r.Expect(t, map[string]string{text: `value value="` + text + `"`})
+	}
+}
