@@ -50,6 +50,7 @@ func TestItemsBecomeRecords(t *testing.T) {
 	open(t, route.Env{}, Options{}, route.Options{}).Expect(t, names{
 		points(`"a":"52.5","b":"52.5 V","c":true,"e":[1]`):                       series + `a=52.5,b="52.5 V",c=true,e_0=1`,
 		pack(`[{"metrics":{"a":1},"x":{},"timestamp":1718000000,"object":"d"}]`): series + "a=1 @2024-06-10T06:13:20Z",
+		pack(`[{"metrics":{"a":1},"timestamp":"1718000000000","object":"d"}]`):   series + "a=1 @2024-06-10T06:13:20Z",
 		pack(`[{"object":"d"},{"object":"d","metrics":null}]`):                   "",
 		points(`"a":"12E4567"`):                                   series + `a="12E4567"`,
 		pack(`{}`):                                                "error: the payload is not a JSON array",

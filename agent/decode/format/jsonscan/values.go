@@ -110,7 +110,7 @@ func (s *Scanner) Whole() (n int64, ok bool) {
 	return n, true
 }
 
-// Epoch consumes a time that is a number, by the epoch rule. Null and 0 are no time.
+// Epoch consumes a time that is a number, by the epoch rule, or a string with such a number or RFC 3339. Null and 0 are no time.
 func (s *Scanner) Epoch() (t format.Time) {
 	var err error
 	if n, ok := s.Whole(); ok {
@@ -119,6 +119,8 @@ func (s *Scanner) Epoch() (t format.Time) {
 		return t
 	} else if v.Kind == Number {
 		t, err = format.Epoch(v.Text, format.AnyUnit)
+	} else if quoted, fault := s.builder.ReadTime(v.Text); v.Kind == String && fault == nil {
+		return quoted
 	} else {
 		err = fmt.Errorf("the time is not a number: found %s, %q", v.Kind, format.Excerpt(v.Text))
 	}

@@ -22,6 +22,16 @@ func TestSeriesBecomeRecords(t *testing.T) {
 	})
 }
 
+func TestATimeMayBeQuoted(t *testing.T) {
+	const want = "kairosdb n=1 @2024-06-10T06:13:20Z"
+	open(t).Expect(t, map[string]string{
+		`[{"name":"n","datapoints":[["1718000000000",1]]}]`:                want,
+		`[{"name":"n","timestamp":"1718000000","value":1}]`:                want,
+		`[{"name":"n","timestamp":"2024-06-10T08:13:20+02:00","value":1}]`: want,
+		`[{"name":"n","timestamp":"0","value":1}]`:                         "kairosdb n=1 [time_replaced=1]",
+	})
+}
+
 func TestAMalformedSeriesFailsItsMessage(t *testing.T) {
 	open(t).Expect(t, map[string]string{
 		`{"messageId":"1"}`:                             "error: the payload is neither",
