@@ -237,6 +237,12 @@ func (b *Builder) Identifies(name []byte) bool {
 	return b.rules.identifies(pattern.View(name))
 }
 
+// Wants reports whether the route has any use for the value of a key that is in no group.
+func (b *Builder) Wants(key []byte) bool {
+	name := pattern.View(b.nameOf(key))
+	return b.rules.identifies(name) || b.rules.Stores(name)
+}
+
 // IsTime reports whether the route takes the field of this name as the time, or as a part of it.
 func (b *Builder) IsTime(name string) bool { return b.rules.isTime(name) }
 

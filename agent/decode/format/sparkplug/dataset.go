@@ -26,7 +26,7 @@ func (w *writer) dataSet(key, fields []byte) {
 	w.b.OpenList(key)
 	for rows := spb.Read(fields); w.err == nil && rows.Seek(spb.DataSetRows<<3|spb.Delimited); {
 		w.b.Open(nil)
-		w.err = w.row(rows.Data)
+		w.err = w.row(key, rows.Data)
 		w.b.Close()
 	}
 	w.b.Close()
@@ -69,7 +69,7 @@ func (w *writer) readColumns(fields []byte) error {
 	return nil
 }
 
-func (w *writer) row(fields []byte) error {
+func (w *writer) row(metric, fields []byte) error {
 	cells := spb.Read(fields)
 	for i := 0; cells.Seek(spb.RowElements<<3 | spb.Delimited); i++ {
 		var v value
@@ -84,6 +84,7 @@ func (w *writer) row(fields []byte) error {
 			continue
 		case i >= len(w.columns):
 			w.b.Note(format.FieldDropped)
+			w.leaveOut(metric)
 			continue
 		}
 		c := w.columns[i]
@@ -92,6 +93,7 @@ func (w *writer) row(fields []byte) error {
 		}
 		if !w.scalar(c.name, c.datatype, &v) {
 			w.b.Note(format.FieldDropped)
+			w.leaveOut(metric)
 		}
 	}
 	if cells.Broken {

@@ -150,7 +150,7 @@ func (d *decoder) write(metrics []metric, b *format.Builder) error {
 		}
 	}
 	w := &d.writer
-	w.b, w.err = b, nil
+	w.b, w.err, w.leftOut = b, nil, false
 	defer w.release()
 	fresh := true
 	for i := range metrics {

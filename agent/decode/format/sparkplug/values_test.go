@@ -15,7 +15,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/edgespool/edgespool/agent/decode/format"
+	"github.com/edgespool/edgespool/agent/decode/format/formattest"
 	"github.com/edgespool/edgespool/agent/decode/format/sparkplug/spb"
+	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/record/recordtest"
 )
 
@@ -94,12 +96,17 @@ func TestANumberIsTheSameWhereverItTravels(t *testing.T) {
 }
 
 func TestAValueThatDoesNotFitCostsOnlyItselfAndIsCounted(t *testing.T) {
+	row := spb.Message{}.Data(spb.DataSetRows, spb.Message{}.Data(spb.RowElements, spb.Message{}.Value(0, spb.IntValue, 1)))
 	for name, bad := range map[string]spb.Message{
-		"half an item":         holding(named("x", spb.Int16Array), spb.BytesValue, []byte{1, 2, 3}),
-		"too few bits":         holding(named("x", spb.BooleanArray), spb.BytesValue, []byte{255, 255, 255, 255, 1}),
-		"an unended string":    holding(named("x", spb.StringArray), spb.BytesValue, []byte("a\x00b")),
-		"text that is not":     holding(named("x", spb.String), spb.StringValue, []byte("\xff")),
-		"text for a number":    holding(named("x", spb.Int32), spb.StringValue, []byte("1")),
+		"half an item":            holding(named("x", spb.Int16Array), spb.BytesValue, []byte{1, 2, 3}),
+		"too few bits":            holding(named("x", spb.BooleanArray), spb.BytesValue, []byte{255, 255, 255, 255, 1}),
+		"an unended string":       holding(named("x", spb.StringArray), spb.BytesValue, []byte("a\x00b")),
+		"text that is not":        holding(named("x", spb.String), spb.StringValue, []byte("\xff")),
+		"text for a number":       holding(named("x", spb.Int32), spb.StringValue, []byte("1")),
+		"too many bits":           integer(named("x", spb.UInt8), 300),
+		"a cell without a column": holding(named("x", spb.DataSet), spb.DataSetValue, row),
+		"a number in a column of text": holding(named("x", spb.DataSet), spb.DataSetValue,
+			append(spb.Message{}.Data(spb.DataSetColumns, []byte("c")).Number(spb.DataSetTypes, uint64(spb.String)), row...)),
 		"a file":               holding(named("x", spb.File), spb.BytesValue, []byte("1")),
 		"a type of the future": integer(named("x", 0).Number(spb.MetricDatatype, 257), 1),
 		"infinity":             named("x", spb.Float).Value(spb.MetricValue, spb.FloatValue, 0x7f800000),
@@ -110,7 +117,25 @@ func TestAValueThatDoesNotFitCostsOnlyItselfAndIsCounted(t *testing.T) {
 		if s.expect(d, map[string]any{"good": int64(1)}); d.Notes[format.FieldDropped]+d.Notes[format.ValueOmitted] != 1 {
 			t.Errorf("%s: counted %v", name, d.Notes)
 		}
+		if reading := name != "a file" && d.Notes[format.ValueOmitted] == 0; reading != (d.Partial != nil) {
+			t.Errorf("%s: the dead letter's cause is %v", name, d.Partial)
+		}
 	}
+}
+
+func TestAMisfitThatTheRouteLeavesOutIsNoDeadLetter(t *testing.T) {
+	r := formattest.Open(t, NewOptions(), route.Options{Topic: "spBv1.0/g/NDATA/n", Keep: []string{"good", "list_*"}})
+	for name, kept := range map[string]bool{"list": true, "other": false} {
+		result := r.Send(message(0, holding(named(name, spb.Int16Array), spb.BytesValue, []byte{1}), integer(named("good", spb.Int8), 1)))
+		if result.Records != 1 || kept != (result.Partial != nil) {
+			t.Errorf("%s: %+v", name, result)
+		}
+	}
+}
+
+func TestANegativeNumberMayBeExtendedTo32Bits(t *testing.T) {
+	s := newSite(t)
+	s.expect(s.send("NDATA/n", message(0, named("a", spb.Int8).Value(spb.MetricValue, spb.IntValue, math.MaxUint32))), map[string]any{"a": int64(-1)})
 }
 
 func TestEachTimeMakesOneRecord(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"unicode/utf8"
 
@@ -17,6 +18,8 @@ import (
 type writer struct {
 	b   *format.Builder
 	err error
+	// leftOut says that a value of the message has not fitted, and the builder has been told.
+	leftOut bool
 
 	scratch []byte
 	columns []column
@@ -41,12 +44,31 @@ func (w *writer) metric(m *metric) {
 		fits = w.scalar(m.name, m.datatype, &m.value)
 	}
 	if !fits {
-		w.b.Note(format.FieldDropped)
+		if w.b.Note(format.FieldDropped); !w.leftOut && w.wanted(m) {
+			w.leaveOut(m.name)
+		}
 	}
 	if m.hasQuality {
 		w.b.Open(m.name)
 		w.b.Value([]byte("quality"), record.IntValue(int64(m.quality)))
 		w.b.Close()
+	}
+}
+
+// wanted reports whether a metric would have given a field, had it fitted its type.
+func (w *writer) wanted(m *metric) bool {
+	w.scratch = append(w.scratch[:0], m.name...)
+	if items[m.datatype].size > 0 || m.datatype == spb.BooleanArray || m.datatype == spb.StringArray {
+		w.scratch = append(w.scratch, "_0"...)
+	}
+	return m.datatype != spb.File && w.b.Wants(w.scratch)
+}
+
+// leaveOut has the message kept as a dead letter too.
+func (w *writer) leaveOut(metric []byte) {
+	if !w.leftOut {
+		w.leftOut = true
+		w.b.LeaveOut(fmt.Errorf("a value does not fit its Sparkplug data type: metric %q", format.Excerpt(metric)))
 	}
 }
 
@@ -66,12 +88,19 @@ func (w *writer) scalar(key []byte, t spb.Type, v *value) (fits bool) {
 		return fits
 	default:
 		// Encoders differ in which of the two fields they use, and in whether they extend the sign.
-		fits = v.isInteger() && (t >= spb.Int8 && t <= spb.UInt64 || t == spb.DateTime)
+		fits = v.isInteger() && (t >= spb.Int8 && t <= spb.UInt64 && inRange(t, v.bits) || t == spb.DateTime)
 	}
 	if fits {
 		w.number(key, t, v.bits)
 	}
 	return fits
+}
+
+// inRange reports whether an integer has nothing beyond the width of its type but a sign, extended to 32 or 64 bits.
+func inRange(t spb.Type, bits uint64) bool {
+	width := 8 << ((t - spb.Int8) % 4)
+	sign := bits >> (width - 1)
+	return sign <= 1 || sign == math.MaxUint32>>(width-1) || sign == math.MaxUint64>>(width-1)
 }
 
 func (w *writer) number(key []byte, t spb.Type, bits uint64) {
