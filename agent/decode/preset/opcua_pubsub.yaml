@@ -12,10 +12,15 @@ routes:
     records: Messages.Payload
     time_field: Messages_Timestamp
     tag_keys: Messages_DataSetWriterId
-    drop: ["*_SourceTimestamp", "*_ServerTimestamp", "*_SourcePicoseconds", "*_ServerPicoseconds", "*_UaType", "*_Type"]
+    drop: ["*_SourceTimestamp", "*_ServerTimestamp", "*_SourcePicoseconds", "*_ServerPicoseconds", "*_UaType", "*_Value_Type"]
     rename: {Messages_DataSetWriterId: writer, "*_Value_Body": "*"}
-  - {<<: *wrapped, when: {Messages.Payload.*.Value: "*"}, rename: {Messages_DataSetWriterId: writer, "*_Value": "*"}}
-  - {<<: *wrapped, when: {Messages.Payload.*.Body: "*"}, rename: {Messages_DataSetWriterId: writer, "*_Body": "*"}}
+  - <<: *wrapped
+    when: {Messages.Payload.*.Value: "*"}
+    drop: &details ["*_SourceTimestamp", "*_ServerTimestamp", "*_SourcePicoseconds", "*_ServerPicoseconds", "*_UaType"]
+    rename: {Messages_DataSetWriterId: writer, "*_Value": "*"}
+  # A structure's own Type would pass for a Variant's, so its message keeps them all.
+  - {<<: *wrapped, when: {Messages.Payload.*.Body.*: "*"}, drop: [], rename: {Messages_DataSetWriterId: writer, "*_Body": "*"}}
+  - {<<: *wrapped, when: {Messages.Payload.*.Body: "*"}, drop: "*_Type", rename: {Messages_DataSetWriterId: writer, "*_Body": "*"}}
   # Network messages with bare fields.
   - {<<: *wrapped, when: {Messages.Payload: "*"}, drop: [], rename: {Messages_DataSetWriterId: writer}}
   # The same for data set messages without a network message around them.
@@ -26,8 +31,9 @@ routes:
     time_field: Timestamp
     tag_keys: DataSetWriterId
     rename: {DataSetWriterId: writer, "*_Value_Body": "*"}
-  - {<<: *single, when: {Payload.*.Value: "*"}, rename: {DataSetWriterId: writer, "*_Value": "*"}}
-  - {<<: *single, when: {Payload.*.Body: "*"}, rename: {DataSetWriterId: writer, "*_Body": "*"}}
+  - {<<: *single, when: {Payload.*.Value: "*"}, drop: *details, rename: {DataSetWriterId: writer, "*_Value": "*"}}
+  - {<<: *single, when: {Payload.*.Body.*: "*"}, drop: [], rename: {DataSetWriterId: writer, "*_Body": "*"}}
+  - {<<: *single, when: {Payload.*.Body: "*"}, drop: "*_Type", rename: {DataSetWriterId: writer, "*_Body": "*"}}
   - {<<: *single, when: {Payload: "*"}, drop: [], rename: {DataSetWriterId: writer}}
   # Keep-alive messages have a header and no fields.
   - {topic: "opcua/json/data/{publisher}/{group...}", format: ignore, when: {MessageType: "ua-*"}}
