@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -571,5 +573,34 @@ func TestFrequentLateReadingsAndKillsCostLittleMoreThanNoDeadband(t *testing.T) 
 		if given := len(r.readings); int(sent.Load()) > given+given/4 {
 			t.Errorf("%d points were sent of %d", sent.Load(), given)
 		}
+	})
+}
+
+func TestADeadbandThatWaitsForAnUnreadableFileSaysSoAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	withThinRig(t, func(r *thinRig) {
+		r.deadband("1")
+		r.history = spool.History{Age: 24 * time.Hour, Size: 1 << 30}
+		r.start()
+		start := time.Now().Add(-time.Hour)
+		r.series("a", start, 1.0, 1.1, 1.2, 1.3)
+		r.settle()
+		r.close()
+		r.start()
+		r.pass(2 * time.Minute)
+		packs, _ := filepath.Glob(filepath.Join(r.dir, "*.pack"))
+		pack, aside := packs[0], r.dir+".aside"
+		r.must(os.Rename(pack, aside))
+		r.must(os.Symlink(pack, pack))
+
+		r.series("a", start.Add(time.Second/2), 9.0)
+		r.pass(time.Second)
+		r.series("b", time.Now(), 1.0)
+		r.pass(time.Minute)
+		if status := r.drain.Status(); status.State != drain.Down || !strings.Contains(status.LastError, filepath.Base(pack)) {
+			r.Errorf("with %d records waiting, the drain is %+v", r.books().Waiting, status)
+		}
+		r.must(os.Rename(aside, pack))
+		r.expectWithinOne()
 	})
 }

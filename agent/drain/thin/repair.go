@@ -92,7 +92,7 @@ func (t *Thinner) emitRepairs(ctx context.Context, out *record.Batch, hasRoom fu
 		if len(p.repairs) == 0 {
 			t.beginPass()
 		}
-		finished := true
+		finished, before := true, out.Len()
 		err := t.past.Scan(ctx, p.span, spool.Range{First: p.next, End: math.MaxUint64}, func(batch *record.Batch, i int) bool {
 			r := &batch.Records[i]
 			if p.next = r.Number + 1; p.wants(r) {
@@ -101,6 +101,9 @@ func (t *Thinner) emitRepairs(ctx context.Context, out *record.Batch, hasRoom fu
 			}
 			return finished
 		})
+		if err != nil && out.Len() == before {
+			return err // A claim for nothing would pass for progress.
+		}
 		for _, repairs := range p.repairs {
 			for _, this := range repairs {
 				switch {
