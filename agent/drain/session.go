@@ -195,6 +195,10 @@ func (s *session) finish(j *job) {
 		}
 	case j.stuck:
 		l.notBefore = time.Now().Add(parkedPause)
+		if l.own && !j.full {
+			// All have been tried. A correction that is parked during the pause must not go ahead of its row.
+			l.postponed = nil
+		}
 	case j.batch.Len() > 0:
 		s.hasWritten = true
 		s.progressed()

@@ -604,3 +604,22 @@ func TestADeadbandThatWaitsForAnUnreadableFileSaysSoAndLosesNothing(t *testing.T
 		r.expectWithinOne()
 	})
 }
+
+func TestACorrectionDoesNotOvertakeItsDeferredRow(t *testing.T) {
+	t.Parallel()
+	// The database recovers at each point of the pause between two tries.
+	for wait := 30 * time.Second; wait < 40*time.Second; wait += time.Second {
+		withThinRig(t, func(r *thinRig) {
+			r.aggregate(10*time.Second, "count")
+			r.db.fate = func(rows []row) (time.Duration, bool, sink.Result) { return 0, true, deferringD3(rows) }
+			r.start()
+			start := time.Now().Add(-time.Hour)
+			r.series("d3", start, 1.0, 2.0)
+			r.pass(time.Minute)
+			r.series("d3", start.Add(3*time.Second), 3.0)
+			r.pass(wait)
+			r.db.with(func() { r.db.fate = nil })
+			r.expectSent("d3", "v_count", int64(3))
+		})
+	}
+}
