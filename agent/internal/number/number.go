@@ -171,11 +171,12 @@ func Whole(number []byte) (int64, bool) {
 
 // AppendDecimal prints mantissa / 10^scale with every digit of the scale, as the device did.
 func AppendDecimal(dst []byte, mantissa int64, scale int) []byte {
+	magnitude := uint64(mantissa)
 	if mantissa < 0 {
-		dst, mantissa = append(dst, '-'), -mantissa
+		dst, magnitude = append(dst, '-'), -magnitude
 	}
 	var buf [20]byte
-	digits := strconv.AppendInt(buf[:0], mantissa, 10)
+	digits := strconv.AppendUint(buf[:0], magnitude, 10)
 	if scale == 0 {
 		return append(dst, digits...)
 	}
