@@ -48,6 +48,7 @@ func TestAFormulaGivesTheRightValueOrNone(t *testing.T) {
 		{"bitand(big, 0xFFFFFFFF00) + 4294967296", "1103806594816i", "integer"}, {"bitshl(a, 16) + bitshr(a, 1)", "458755"}, {"bitand(tenth, 1)", "none"},
 		{`s == "run" ? "on" : "off"`, `"on"`}, {"not on", "false"}, {`x.y + point("x-y z") + $env["x-y z"]`, "11"},
 		{"not (a > 9)", "true"}, {"(not on) + a", "7"}, {"1 < a < 9", "true"}, {"a / zero ?? 1", "none"}, {`s == "é" or s == "a//b"`, "false"},
+		{"max(on, 0.5)", "1"}, {"min(on, 1.5)", "1"}, {"min(a, not on)", "0"}, {"max(on, on)", "1"},
 		{"zero + 040_000_000_000", "40000000000i", "integer"},
 	} {
 		if got := result(formula(t, tc[0], tc[2]), payload); got != tc[1] {

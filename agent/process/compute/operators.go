@@ -12,8 +12,8 @@ var (
 		">=": func(a, b value) value { return truth(compare(a, b) >= 0) },
 	}
 	pairs = map[string]func(a, b value) value{
-		"min":    func(a, b value) value { return pick(compare(a, b) <= 0, a, b) },
-		"max":    func(a, b value) value { return pick(compare(a, b) >= 0, a, b) },
+		"min":    func(a, b value) value { return pick(compare(a, b) <= 0, a, b).asNumber() },
+		"max":    func(a, b value) value { return pick(compare(a, b) >= 0, a, b).asNumber() },
 		"round":  round,
 		"atan2":  func(a, b value) value { return float(math.Atan2(a.float(), b.float())) },
 		"bitand": bitwise(func(a, b int64) value { return whole(a & b) }),

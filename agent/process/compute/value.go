@@ -90,6 +90,14 @@ func (v value) numeric() bool { return v.kind > unknown && v.kind < text }
 // exact is true of a boolean too, which counts as 0 or 1.
 func (v value) exact() bool { return v.kind == decimal || v.kind == boolean }
 
+// asNumber makes 0 or 1 of a boolean.
+func (v value) asNumber() value {
+	if v.kind == boolean {
+		v.kind = decimal
+	}
+	return v
+}
+
 func (v value) float() float64 {
 	if v.kind == inexact {
 		return math.Float64frombits(uint64(v.n))
