@@ -88,6 +88,9 @@ func (p *Port) addRecords(j *job, heard bool) {
 		Undecoded: j.undecoded(), Past: j.past(),
 	}}
 	own, use := j.stages()
+	if j.listed != nil && use != p.remembered {
+		p.followList(use)
+	}
 	process.Run(own, b)
 	p.count(format.NoResult.String(), uint64(b.NoValue))
 	in.stages.turn, in.stages.rules.Points = j.turn, use

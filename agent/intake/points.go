@@ -1,6 +1,8 @@
 package intake
 
 import (
+	"slices"
+
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/process"
 	"github.com/edgespool/edgespool/agent/process/convert"
@@ -38,6 +40,30 @@ func (in *Intake) SetPoints(catalog points.Catalog) {
 func (in *Intake) keepEarlierValues(wanted func(device, name string, meaning uint64) bool) {
 	// Every segment starts with a copy of the state.
 	in.stages.memory.Keep(in.spool.Stats().Cap/16, wanted)
+}
+
+// followList forgets the values whose meaning the input's new list has changed. An input that runs through a reload
+// may take up its list before SetPoints, or after it.
+func (p *Port) followList(next *points.Use) {
+	in, former := p.intake, p.remembered
+	p.remembered = next
+	wanting := append(in.Router().Uses(), next)
+	for _, source := range in.stages.catalog {
+		switch {
+		case source.Input == p.name && former == nil:
+			former = source.Use
+		case source.Input != p.name && source.Input != "":
+			wanting = append(wanting, source.Use)
+		}
+	}
+	if former == nil || former == next {
+		return
+	}
+	// Values that the former list did not want may be those of another input's new list.
+	in.keepEarlierValues(func(device, name string, meaning uint64) bool {
+		return !former.Remembers(device, name, meaning) ||
+			slices.ContainsFunc(wanting, func(u *points.Use) bool { return u.Remembers(device, name, meaning) })
+	})
 }
 
 // PointLists says how each list fits what has come in.

@@ -14,6 +14,7 @@ import (
 	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/process"
+	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/process/presence"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -35,6 +36,8 @@ type Port struct {
 	staged  process.Batch
 	// listed has the input's latest point list. The port's turn guards it.
 	listed *listed
+	// remembered is the list under which its values last reached the formulas. The intake's lock guards it.
+	remembered *points.Use
 	// onLarge is takeLargeTurn, kept here because making a method value allocates.
 	onLarge      func()
 	hasLargeTurn bool
