@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/edgespool/edgespool/agent/decode/format/json"
+	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -36,5 +38,27 @@ func TestAnInputAmidAReloadMeetsNoValueOfTheOldScale(t *testing.T) {
 		if want := "map[total:3 w:2]map[v:6]map[used:2 v:8]map[both:24 total:6 w:3]"; got != want {
 			t.Errorf("restart %v: got %s", restart, got)
 		}
+	}
+}
+
+func TestAnotherRouteWithTheOldScaleCausesNoFalseStep(t *testing.T) {
+	r := newAlarmRig(t)
+	use := func(scale float64) {
+		const list = "point,name,scale,formula\nenergy,,%v\n,used,,energy - previous(energy)"
+		routes := []route.Options{
+			{Topic: "listed/{device}", Format: "json", List: r.list(fmt.Sprintf(list, scale), points.Dialect{}), Decoder: json.NewOptions()},
+			{Topic: "other/{device}", Format: "json", List: r.list(fmt.Sprintf(list, 1), points.Dialect{}), Decoder: json.NewOptions()},
+		}
+		r.must(r.intake.SetRoutes(routes))
+		r.intake.SetPoints(route.PointCatalog(routes))
+	}
+	use(1)
+	r.sendListed(`{"energy":5000}`)
+	use(0.001)
+	if got := r.sendListed(`{"energy":6000}`); got["used"] != nil {
+		t.Errorf("got %v", got)
+	}
+	if got := r.sendListed(`{"energy":8000}`); got["used"] != 2.0 {
+		t.Errorf("got %v", got)
 	}
 }

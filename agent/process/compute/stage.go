@@ -77,11 +77,15 @@ func (s *scope) last(operand int, age time.Duration) value {
 
 // earlier returns the value that an operand had at a time.
 func (s *scope) earlier(operand int, at int64, age time.Duration) value {
-	switch h := s.memory.values[point{s.series, s.program.slots[s.operands[operand]].name}]; {
+	slot := &s.program.slots[s.operands[operand]]
+	switch h := s.memory.values[point{s.series, slot.name}]; {
 	case h == nil || s.time-h.seen > int64(age):
 		return value{}
 	case at < h.since && (s.time == h.since || !s.memory.inFuture(h)):
 		return value{kind: unknown} // The record is late, or has come before.
+	case h.meaning != slot.meaning && s.present(operand).kind != none:
+		// The point's scale has changed, and its value was kept for another list that still has the old one.
+		return value{kind: unknown}
 	default:
 		return h.value
 	}
