@@ -3,12 +3,22 @@ package intake_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/edgespool/edgespool/agent/decode/format/json"
 	"github.com/edgespool/edgespool/agent/decode/route"
 	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/record"
 )
+
+// useFormula gives the topic listed/{device} the computed field r.
+func (r *rig) useFormula(text string) {
+	routes := []route.Options{
+		{Topic: "listed/{device}", Format: "json", TimeField: []string{"ts"}, Compute: map[string]string{"r": text}, Decoder: json.NewOptions()},
+	}
+	r.must(r.intake.SetRoutes(routes))
+	r.intake.SetPoints(route.PointCatalog(routes))
+}
 
 func TestAnInputAmidAReloadMeetsNoValueOfTheOldScale(t *testing.T) {
 	for _, restart := range []bool{false, true} {
@@ -59,6 +69,37 @@ func TestAnotherRouteWithTheOldScaleCausesNoFalseStep(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 	if got := r.sendListed(`{"energy":8000}`); got["used"] != 2.0 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestEarlierValuesFollowAStepOfTheClock(t *testing.T) {
+	for _, step := range []time.Duration{time.Hour, -time.Hour} {
+		r := newAlarmRig(t)
+		r.useFormula(`v * last(i, "5m")`)
+		r.sendListed(`{"i":2}`)
+		r.system.Step(step)
+		if got := r.sendListed(`{"v":3}`); got["r"] != 6.0 {
+			t.Errorf("after a step of %v: %v", step, got)
+		}
+		r.restart()
+		r.useFormula(`v * last(i, "5m")`)
+		if got := r.sendListed(`{"v":4}`); got["r"] != 8.0 {
+			t.Errorf("after a step of %v and a restart: %v", step, got)
+		}
+		r.system.Pass(5 * time.Minute)
+		if got := r.sendListed(`{"v":5}`); got["r"] != nil {
+			t.Errorf("five minutes after a step of %v: %v", step, got)
+		}
+	}
+}
+
+func TestAStepOfTheClockLeavesADevicesOwnTimes(t *testing.T) {
+	r := newAlarmRig(t)
+	r.useFormula(`v * last(i, "5m")`)
+	r.sendListed(fmt.Sprintf(`{"ts":%d,"i":2}`, noon))
+	r.system.Step(time.Hour)
+	if got := r.sendListed(fmt.Sprintf(`{"ts":%d,"v":3}`, noon+1e9)); got["r"] != 6.0 {
 		t.Errorf("got %v", got)
 	}
 }

@@ -31,7 +31,7 @@ type Store interface {
 // A Memory has the last value of each point that a formula wants from an earlier record. It is for one goroutine at
 // a time, together with the stages that share it.
 //
-// As a stage it only saves. A value is saved with the record that changes it: after a kill, an older one would
+// As a stage it only saves, and follows the clock. A value is saved with the record that changes it: after a kill, an older one would
 // give wrong results for as long as a device that sends only changes keeps silent.
 type Memory struct {
 	process.Base
@@ -63,6 +63,8 @@ type held struct {
 	// heard orders the values by their last arrival, and seenSaved is seen as the store has it.
 	heard     uint64
 	seenSaved int64
+	// stamped says that seen is from the agent's clock in this run.
+	stamped bool
 }
 
 func (h *held) size(p point) int { return 56 + len(p.name) + len(h.device) + len(h.value.text) }
@@ -105,15 +107,15 @@ func (m *Memory) forget(p point) {
 // would make all later values look late.
 func (m *Memory) inFuture(h *held) bool { return h.seen > m.now() }
 
-// note takes the value that a point had at a time. A late one does not replace a newer one.
-func (m *Memory) note(p point, series record.Series, meaning uint64, v value, at int64) {
+// note takes the value that a point has in a record. A late one does not replace a newer one.
+func (m *Memory) note(p point, r *record.Record, meaning uint64, v value) {
 	if len(v.text) > maxText {
 		v = value{kind: unknown}
 	}
 	v = v.trimmed()
-	h := m.values[p]
+	h, at := m.values[p], r.Time
 	if h == nil {
-		device, _ := series.Tag(record.DeviceTag)
+		device, _ := r.Series.Tag(record.DeviceTag)
 		h = &held{device: strings.Clone(device), seen: at}
 		m.values[p], m.used = h, m.used+h.size(p)
 	}
@@ -121,11 +123,11 @@ func (m *Memory) note(p point, series record.Series, meaning uint64, v value, at
 	h.heard = m.heard
 	switch same := v == h.value && meaning == h.meaning; {
 	case at >= h.seen && same:
-		h.seen = at
+		h.seen, h.stamped = at, r.Stamped
 		return
 	case at >= h.seen || m.inFuture(h):
 		v.text, m.used = strings.Clone(v.text), m.used+len(v.text)-len(h.value.text)
-		h.value, h.meaning, h.since, h.seen = v, meaning, at, at
+		h.value, h.meaning, h.since, h.seen, h.stamped = v, meaning, at, at, r.Stamped
 	case same || at < h.since:
 		return
 	default:
@@ -152,6 +154,15 @@ func (*Memory) Process(*process.Batch) {}
 
 // Tick implements process.Stage.
 func (m *Memory) Tick(*process.Batch) (changed bool) { return len(m.unsaved) > 0 }
+
+// Shift implements process.Stage.
+func (m *Memory) Shift(nanoseconds int64) {
+	for p, h := range m.values {
+		if h.stamped {
+			h.since, h.seen, m.unsaved[p] = h.since+nanoseconds, h.seen+nanoseconds, struct{}{}
+		}
+	}
+}
 
 // Save implements process.Stage. That a value was seen again is worth a write only at the end.
 func (m *Memory) Save(state map[string][]byte, last bool) {

@@ -197,7 +197,7 @@ func (s *Stage) run(r *record.Record, out *record.Batch) (failures uint32) {
 	}
 	for _, i := range s.filled {
 		if slot := &s.program.slots[i]; slot.remembered {
-			s.memory.note(point{s.series, slot.name}, r.Series, slot.meaning, s.values[i], r.Time)
+			s.memory.note(point{s.series, slot.name}, r, slot.meaning, s.values[i])
 		}
 	}
 	for _, i := range s.filled {
