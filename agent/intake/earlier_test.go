@@ -7,6 +7,7 @@ import (
 
 	"github.com/edgespool/edgespool/agent/decode/format/json"
 	"github.com/edgespool/edgespool/agent/decode/route"
+	"github.com/edgespool/edgespool/agent/input"
 	"github.com/edgespool/edgespool/agent/process/points"
 	"github.com/edgespool/edgespool/agent/record"
 )
@@ -101,5 +102,31 @@ func TestAStepOfTheClockLeavesADevicesOwnTimes(t *testing.T) {
 	r.system.Step(time.Hour)
 	if got := r.sendListed(fmt.Sprintf(`{"ts":%d,"v":3}`, noon+1e9)); got["r"] != 6.0 {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestAResendFromAClockThatIsAheadCountsOnce(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		r := newAlarmRig(t)
+		now := time.Now()
+		r.system.Step(now.Sub(time.Unix(0, noon)))
+		const total = "(previous(r) ?? 0) + n"
+		r.useFormula(total)
+		// The batch begins in the past, and ends in the future.
+		at := now.Unix() + 3600
+		batch := input.Message{Topic: "listed/a", Payload: fmt.Appendf(nil, `[{"ts":%d,"n":1},{"ts":%d,"n":2},{"ts":%d,"n":4}]`, at-3660, at, at+1)}
+		r.send(r.open("", false), batch)
+		if restart {
+			r.restart()
+			r.useFormula(total)
+		}
+		r.send(r.open("", false), batch)
+		if got := r.sendListed(fmt.Sprintf(`{"ts":%d,"n":8}`, at+2)); got["r"] != 15.0 {
+			t.Errorf("restart %v: got %v", restart, got)
+		}
+		// The device's clock is put right.
+		if got := r.sendListed(fmt.Sprintf(`{"ts":%d,"n":16}`, at-3601)); got["r"] != 31.0 {
+			t.Errorf("restart %v: with the right time, got %v", restart, got)
+		}
 	}
 }

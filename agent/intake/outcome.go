@@ -81,7 +81,7 @@ func (p *Port) classify(j *job) (fault error) {
 func (p *Port) addRecords(j *job, heard bool) {
 	in, m, b := p.intake, j.message, &p.staged
 	g := in.open
-	*b = process.Batch{Records: &p.records, Alarms: &g.alarms, Source: process.Source{
+	*b = process.Batch{Records: &p.records, Resends: in.admission.times.Timeline, Alarms: &g.alarms, Source: process.Source{
 		Input: p.name, Topic: m.Topic, Received: j.received, Steady: in.steady,
 		Sender: m.Device, Identity: p.origin.identity, Retained: m.Retained, Announced: p.origin.announced,
 		Heard: heard, Overtaking: j.kept == nil && in.held.any,

@@ -53,11 +53,19 @@ type Batch struct {
 	First   int
 	// NoValue counts the formulas that gave no value.
 	NoValue uint32
+	// Resends is nil if nobody knows which records have come before.
+	Resends Resends
 
 	// The rest is set only for the intake's stages.
 	Source
 	// Alarms takes the alarms that a stage raises or clears.
 	Alarms *record.Batch
+}
+
+// Resends tells which of a message's records, as they reach the first stage, repeat a stored reading.
+type Resends interface {
+	// Resent takes a record's place, counted from First.
+	Resent(i int) bool
 }
 
 // A Source says where and when records came in.

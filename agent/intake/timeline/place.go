@@ -60,7 +60,7 @@ func (t *Timeline) findResent(in *incoming) bool {
 		return false
 	}
 	s.resending, same.used = true, t.memory.count
-	in.place, in.crowding = same.place, same.crowding
+	in.place, in.crowding, in.resent = same.place, same.crowding, true
 	return true
 }
 

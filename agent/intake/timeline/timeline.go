@@ -75,6 +75,8 @@ type incoming struct {
 	claim uint32
 	// distinct is record.Record.Distinct.
 	distinct bool
+	// resent says that it is a reading which had a place already.
+	resent bool
 }
 
 // Settle fixes the times of one message's records, which are those of the batch from first on.
@@ -116,6 +118,9 @@ func (t *Timeline) Settle(batch *record.Batch, first int, m Message) (counts Cou
 	}
 	return counts
 }
+
+// Resent reports whether the last message's record i, counted from its first, is a reading that has come before.
+func (t *Timeline) Resent(i int) bool { return i < len(t.records) && t.records[i].resent }
 
 // describe fills t.records, and gives each series a digest of what the message has for it.
 func (t *Timeline) describe(batch *record.Batch, first int, m Message) {

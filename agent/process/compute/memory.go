@@ -103,12 +103,15 @@ func (m *Memory) forget(p point) {
 	m.unsaved[p] = struct{}{}
 }
 
-// inFuture reports whether a value's time is from a wrong clock. Arrival then gives the order, or one bad time
-// would make all later values look late.
-func (m *Memory) inFuture(h *held) bool { return h.seen > m.now() }
+// byArrival reports whether the record follows a value whatever their times say. It does if the value's time is from
+// a wrong clock, or one bad time would make all later values look late. But a resend follows nothing.
+func (s *scope) byArrival(h *held) bool {
+	return h.seen > s.memory.now() && (s.resends == nil || !s.resends.Resent(s.place))
+}
 
 // note takes the value that a point has in a record. A late one does not replace a newer one.
-func (m *Memory) note(p point, r *record.Record, meaning uint64, v value) {
+func (s *scope) note(p point, r *record.Record, meaning uint64, v value) {
+	m := s.memory
 	if len(v.text) > maxText {
 		v = value{kind: unknown}
 	}
@@ -125,7 +128,7 @@ func (m *Memory) note(p point, r *record.Record, meaning uint64, v value) {
 	case at >= h.seen && same:
 		h.seen, h.stamped = at, r.Stamped
 		return
-	case at >= h.seen || m.inFuture(h):
+	case at >= h.seen || s.byArrival(h):
 		v.text, m.used = strings.Clone(v.text), m.used+len(v.text)-len(h.value.text)
 		h.value, h.meaning, h.since, h.seen, h.stamped = v, meaning, at, at, r.Stamped
 	case same || at < h.since:

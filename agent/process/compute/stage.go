@@ -64,6 +64,9 @@ type scope struct {
 	operands []int32 // Of the formula at work.
 	series   uint64
 	time     int64
+	// place is that of the present record for resends.
+	resends process.Resends
+	place   int
 }
 
 func (s *scope) present(operand int) value { return s.values[s.operands[operand]] }
@@ -81,7 +84,7 @@ func (s *scope) earlier(operand int, at int64, age time.Duration) value {
 	switch h := s.memory.values[point{s.series, slot.name}]; {
 	case h == nil || s.time-h.seen > int64(age):
 		return value{}
-	case at < h.since && (s.time == h.since || !s.memory.inFuture(h)):
+	case at < h.since && (s.time == h.since || !s.byArrival(h)):
 		return value{kind: unknown} // The record is late, or has come before.
 	case h.meaning != slot.meaning && s.present(operand).kind != none:
 		// The point's scale has changed, and its value was kept for another list that still has the old one.
@@ -104,7 +107,7 @@ func NewStage(programOf func(record.Series) *Program, memory *Memory) *Stage {
 func (s *Stage) Process(b *process.Batch) {
 	in, out := b.Records, &s.memory.out
 	out.Reset()
-	s.added = 0
+	s.added, s.resends = 0, b.Resends
 	copied := b.First
 	for i := b.First; i < in.Len(); i++ {
 		r := &in.Records[i]
@@ -121,6 +124,7 @@ func (s *Stage) Process(b *process.Batch) {
 		if len(s.filled) == 0 || i+1 < in.Len() && s.continues(r, &in.Records[i+1]) {
 			continue
 		}
+		s.place = i - b.First
 		if b.NoValue += s.run(r, out); len(s.results) > 0 {
 			for ; copied < i; copied++ {
 				out.Copy(in, copied)
@@ -197,7 +201,7 @@ func (s *Stage) run(r *record.Record, out *record.Batch) (failures uint32) {
 	}
 	for _, i := range s.filled {
 		if slot := &s.program.slots[i]; slot.remembered {
-			s.memory.note(point{s.series, slot.name}, r, slot.meaning, s.values[i])
+			s.note(point{s.series, slot.name}, r, slot.meaning, s.values[i])
 		}
 	}
 	for _, i := range s.filled {
