@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func (p *pointsCommand) Run(c *console) error {
 		case p.File != "":
 			err = writeNewFile(p.File, func(w io.Writer) error { return points.Write(w, rows) })
 		case isTerminal(j.out):
-			err = points.Write(terminalWriter{j.out}, rows)
+			err = showPoints(j.out, rows)
 		default:
 			err = points.Write(j.out, rows)
 		}
@@ -43,6 +44,14 @@ func (p *pointsCommand) Run(c *console) error {
 		}
 		return err
 	})
+}
+
+// showPoints collects the text first, as points.Write breaks it off in the middle of lines.
+func showPoints(terminal io.Writer, rows [][]string) error {
+	var text bytes.Buffer
+	_ = points.Write(&text, rows) // A buffer takes all.
+	_, err := terminalWriter{terminal}.Write(text.Bytes())
+	return err
 }
 
 // rows starts with the header. Its last two columns are notes.

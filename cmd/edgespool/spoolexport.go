@@ -206,12 +206,12 @@ func (e *spoolExportCommand) mark(j *job, covered map[export.Lane]spool.Ranges) 
 	return err
 }
 
-// A terminalWriter takes whole lines of device text.
+// A terminalWriter takes whole lines of device text. It leaves out the byte-order mark that CSV begins with.
 type terminalWriter struct{ out io.Writer }
 
 func (w terminalWriter) Write(text []byte) (int, error) {
 	out := bufio.NewWriter(w.out)
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
 		fmt.Fprintln(out, printable(strings.TrimRight(line, "\r\n")))
 	}
 	return len(text), out.Flush()
