@@ -74,6 +74,7 @@ func Show(store *spool.Spool, request Request) (page Letters, err error) {
 			}
 		} else if l.refused != nil {
 			shown.Record = ShowRecord(l.refused.Records, l.index)
+			size += len(l.series())
 			for _, field := range shown.Record.Fields {
 				size += 64 + len(field.Name) + len(field.Value)
 			}

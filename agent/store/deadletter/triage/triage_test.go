@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/edgespool/edgespool/agent/record"
+	"github.com/edgespool/edgespool/agent/record/recordtest"
 	"github.com/edgespool/edgespool/agent/store/deadletter"
 	"github.com/edgespool/edgespool/agent/store/queue"
 	"github.com/edgespool/edgespool/spool"
@@ -99,6 +101,29 @@ func TestALongReasonIsCutBetweenCharactersAndWithAMark(t *testing.T) {
 		if !strings.HasSuffix(l.Reason, "温…") {
 			t.Errorf("it ends in %q", l.Reason[1000:])
 		}
+	}
+}
+
+func TestAPageOfRefusedRecordsCountsTheirTags(t *testing.T) {
+	const count, tagSize = 100, 60 << 10
+	rows := make([]recordtest.Row, count)
+	for i := range rows {
+		rows[i] = recordtest.Row{Measurement: "m", Tags: map[string]string{"note": strings.Repeat("x", tagSize)}, Time: int64(i), Fields: map[string]any{"v": 1.0}}
+	}
+	store, refused := spoolOf(t, 0, nil), deadletter.Refused{Sink: "db", Reason: "the key is too long", Records: recordtest.Batch(rows...)}
+	if err := store.Commit(spool.Change{Blocks: refused.AppendBlocks(nil, new(record.Encoder))}); err != nil {
+		t.Fatal(err)
+	}
+	shown := 0
+	for request := (Request{}); !request.Cursor.Done; {
+		page, err := Show(store, request)
+		if err != nil || len(page.Letters)*tagSize > pageSize+tagSize {
+			t.Fatalf("a page has %d letters: %v", len(page.Letters), err)
+		}
+		shown, request.Cursor = shown+len(page.Letters), page.Cursor
+	}
+	if shown != count {
+		t.Errorf("%d letters were shown", shown)
 	}
 }
 
