@@ -36,11 +36,11 @@ type Reading struct {
 	Value any
 }
 
-// maxLatestText bounds the strings that Latest holds.
+// maxLatestText bounds the strings that Latest holds: texts, field names, and each series once.
 const maxLatestText = 8 << 20
 
 // Latest returns the selected reading with the latest time of each point that follows after, in the order of the points.
-// The zero Point is before all. It gives at most limit readings, and fewer if they are long texts; more says that others follow.
+// The zero Point is before all. It gives at most limit readings, and fewer if their texts or names are long; more says that others follow.
 func (s Store) Latest(ctx context.Context, sel Selection, after Point, limit int) (readings []Reading, more bool, err error) {
 	l := &latest{finder: s.newFinder(ctx, sel), after: after, limit: max(limit, 1), known: map[record.Series]*latestOfSeries{}}
 	l.afterDevice = fleet.DeviceOf(after.Series)
@@ -216,7 +216,7 @@ func (l *latest) take() error {
 		known := l.known[series]
 		if known == nil {
 			known = &latestOfSeries{fields: map[string]*latestValue{}}
-			l.known[series] = known
+			l.known[series], l.text = known, l.text+len(series)
 		}
 		for j, value := range l.batch.Values(int(i)) {
 			name := r.Shape.Fields[j].Name
@@ -250,7 +250,10 @@ func (l *latest) prune() []*latestValue {
 	}
 	slices.SortFunc(all, func(a, b *latestValue) int { return a.Compare(b.Point) })
 	for l.count, l.text = 0, 0; l.count < min(len(all), l.limit) && l.text < maxLatestText; l.count++ {
-		l.text += all[l.count].textSize()
+		v := all[l.count]
+		if l.text += v.textSize(); l.count == 0 || v.Series != all[l.count-1].Series {
+			l.text += len(v.Series)
+		}
 	}
 	if l.count < len(all) {
 		l.end, l.endDevice = &all[l.count].Point, fleet.DeviceOf(all[l.count].Series)
