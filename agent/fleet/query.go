@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -90,6 +91,8 @@ func (q *Query) Check() error {
 		return Misuse("only history can be aggregated, over intervals of at least 1ms")
 	case !slices.Contains(subjects, q.Of):
 		return Misusef("%q is none of latest, history, gateways, devices, alarms, events, owners and commands", q.Of)
+	case !q.To.IsZero() && !q.From.Before(q.To):
+		return Misuse("from must be earlier than to; for one whole day, give the next day as to")
 	case q.Limit < 0 || q.Limit > MaxRows:
 		return Misusef("a page has 1 to %d rows", MaxRows)
 	case q.Local && (!q.OfValues() || q.Sink != ""):
@@ -123,11 +126,23 @@ func (p *Page) EachRow(visit func(cells []json.RawMessage)) error {
 			return err
 		}
 		for i, column := range p.Columns {
-			cells[i] = row[column]
+			var tags map[string]string
+			if cells[i] = row[column]; column == "tags" && bytes.Contains(cells[i], []byte(`\u`)) && json.Unmarshal(cells[i], &tags) == nil {
+				cells[i] = TagsCell(tags)
+			}
 		}
 		visit(cells)
 	}
 	return nil
+}
+
+// TagsCell spells tags as JSON that people read, in which R&D stays R&D.
+func TagsCell(tags map[string]string) []byte {
+	var cell bytes.Buffer
+	encoder := json.NewEncoder(&cell)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(tags) // Strings always encode.
+	return bytes.TrimSpace(cell.Bytes())
 }
 
 // Gateways is a page of all gateways.

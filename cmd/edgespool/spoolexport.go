@@ -28,7 +28,7 @@ const maxMarked = 1 << 16
 type spoolExportCommand struct {
 	Output string `short:"o" placeholder:"FILE" help:"Write this new file, or one named after this machine and the time in this folder; by default standard output."`
 	Format string `short:"f" placeholder:"NAME" help:"bundle (for spool import), influx (line protocol), json (JSON lines) or csv; by default what the file's name ends in, or else bundle; on standard output, json."`
-	Sink   string `placeholder:"NAME" help:"Only the records that wait for this sink; by default all that the spool holds, with its history."`
+	Sink   string `placeholder:"NAME" help:"Only the records that wait for this sink; by default all readings that the spool holds, with its history."`
 	nameFlags
 	MarkDelivered bool `help:"Once the file is on disk, count its records as delivered to --sink, which frees their space. It does not go with --point."`
 	periodFlags

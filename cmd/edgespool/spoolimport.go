@@ -50,7 +50,7 @@ func (i *spoolImportCommand) Run(c *console) error {
 		if sum.Known > 0 {
 			fmt.Fprintf(j.out, "Left out %s that this spool had imported before.\n", counted(sum.Known, "record"))
 		}
-		if _, err := admin.Health(j.ctx, j.client.Config); err != nil && sum.Records > 0 {
+		if _, err := admin.Health(j.ctx, j.client.Config); err != nil && j.ctx.Err() == nil && sum.Records > 0 {
 			fmt.Fprintln(j.out, "They are delivered once the agent runs.")
 		}
 		return errors.Join(failures...)

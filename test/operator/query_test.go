@@ -29,6 +29,7 @@ func TestQueriesAndFilteredExports(t *testing.T) {
 		s.expect(0, "query history --point v --limit 2", "1.5", "There is more; go on with --after")
 		s.expect(0, "query history --device a --point v --every 1m --json", `"count": 2`, `"min": -4.5`, `"max": 1.5`, `"mean": -1.5`)
 		s.expect(0, "query history --device a --from 2026-07-02", "No reading in the spool matches")
+		s.expect(2, "query history --from 2026-07-01 --to 2026-07-01", "give the next day")
 		s.expect(2, "query latest --every 1m", "only history can be aggregated")
 		s.expect(2, "query histroy", "is none of latest, history")
 		s.expect(2, "query history --csv --json", "not both")
@@ -47,6 +48,16 @@ func TestQueriesAndFilteredExports(t *testing.T) {
 		s.expect(0, "spool export --sink db --device a --mark-delivered -o "+stick, "Marked 2 records")
 		s.expect(0, "spool export --sink db", `"device":"b"`, "Exported 1 record ")
 		s.expect(0, "query latest --device a", "-4.5")
+	})
+}
+
+func TestQueriesShowTagsAsTheyAreSpelled(t *testing.T) {
+	runningAndStopped(t, func(t *testing.T, settle func(*site)) {
+		s := startSite(t, timedRoute, unreachable(t, "db"))
+		s.send(`s/R&D {"at":"2026-07-01T10:00:00Z","v":1}`)
+		settle(s)
+		s.expect(0, "query latest", `{"device":"R&D"}`)
+		s.expect(0, "query latest --csv", `{""device"":""R&D""}`)
 	})
 }
 

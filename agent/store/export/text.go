@@ -1,8 +1,6 @@
 package export
 
 import (
-	"bytes"
-	"encoding/json"
 	"io"
 	"maps"
 	"regexp"
@@ -10,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edgespool/edgespool/agent/fleet"
 	"github.com/edgespool/edgespool/agent/record"
 )
 
@@ -106,12 +105,8 @@ func AppendValueCell(dst []byte, batch *record.Batch, v record.Value) []byte {
 }
 
 func csvHead(series record.Series) []byte {
-	var tags bytes.Buffer
-	encoder := json.NewEncoder(&tags)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(maps.Collect(series.Tags())) // Strings always encode.
 	head := append(AppendCell([]byte{','}, series.Measurement()), ',')
-	return append(AppendCell(head, bytes.TrimSpace(tags.Bytes())), ',')
+	return append(AppendCell(head, fleet.TagsCell(maps.Collect(series.Tags()))), ',')
 }
 
 // signedNumber matches a number with a sign and perhaps a unit, up to where no formula could go on.
