@@ -19,6 +19,8 @@ type names struct {
 	// singles are for the present message's records of one field. Their ids say all, and a device that gives
 	// each of thousands of values its own time would crowd the others out of the memos.
 	singles []single
+	// records is the number of the present message's records.
+	records int
 }
 
 type single struct {
@@ -27,9 +29,9 @@ type single struct {
 }
 
 // beginMessage ends the life of the singles.
-func (n *names) beginMessage() {
+func (n *names) beginMessage(records int) {
 	const keep = 1 << 12
-	if n.singles = n.singles[:0]; cap(n.singles) > keep {
+	if n.singles, n.records = n.singles[:0], records; cap(n.singles) > keep {
 		n.singles = nil
 	}
 }
@@ -45,6 +47,8 @@ type fieldNames struct {
 
 func (n *names) of(shape *record.Shape) *fieldNames {
 	if len(shape.Fields) == 1 {
+		// The records point into the list, so each array that it outgrew would stay in memory.
+		n.singles = slices.Grow(n.singles, n.records-len(n.singles))
 		n.singles = append(n.singles, single{hash: [1]uint64{xxhash.Sum64String(shape.Fields[0].Name)}})
 		s := &n.singles[len(n.singles)-1]
 		s.id, s.hashes, s.sorted = singleID(s.hash[0]), s.hash[:], s.hash[:]

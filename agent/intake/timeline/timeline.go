@@ -130,7 +130,7 @@ func (t *Timeline) describe(batch *record.Batch, first int, m Message) {
 	}
 	t.records, t.began = slices.Grow(t.records[:0], batch.Len()-first), t.memory.count
 	t.memory.count++
-	t.names.beginMessage()
+	t.names.beginMessage(batch.Len() - first)
 	allDistinct := true
 	for i := first; i < batch.Len(); i++ {
 		r := &batch.Records[i]

@@ -3,6 +3,7 @@ package timeline_test
 import (
 	"encoding/binary"
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -294,4 +295,27 @@ func FuzzReplay(f *testing.F) {
 			t.Errorf("both are at %v", got[0])
 		}
 	})
+}
+
+func TestAMessageOfManySingleValuesTakesLittleMemory(t *testing.T) {
+	const records = 60_000
+	var message strings.Builder
+	for i := range records {
+		fmt.Fprintf(&message, "%ds:v=1 ", i)
+	}
+	inUse := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	r := newRig(1000)
+	batch := r.batchOf("a", message.String())
+	before := inUse()
+	r.Settle(batch, 0, timeline.Message{Received: r.now})
+	if each := (inUse() - before) / records; each > 250 {
+		t.Errorf("each record takes %d bytes", each)
+	}
+	runtime.KeepAlive(r)
+	runtime.KeepAlive(batch)
 }
