@@ -3,7 +3,6 @@ package intake
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -55,10 +54,7 @@ func (in *Intake) SetRoutes(routes []route.Options) error {
 		if old := d.router.Swap(router); old != nil {
 			router.WarnOfMovedSeries(old)
 			// This cannot wait for SetPoints: the very next message would meet the values of an old scale.
-			uses := in.uses()
-			in.keepEarlierValues(func(device, name string, meaning uint64) bool {
-				return slices.ContainsFunc(uses, func(u *points.Use) bool { return u.Remembers(device, name, meaning) })
-			})
+			in.keepEarlierValues(points.AnyRemembers(in.uses()))
 		}
 		d.warnings.Store(warnings)
 		d.routes = routes

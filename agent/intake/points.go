@@ -1,8 +1,6 @@
 package intake
 
 import (
-	"slices"
-
 	"github.com/edgespool/edgespool/agent/decode/format"
 	"github.com/edgespool/edgespool/agent/process"
 	"github.com/edgespool/edgespool/agent/process/convert"
@@ -59,10 +57,10 @@ func (p *Port) followList(next *points.Use) {
 	if former == nil || former == next {
 		return
 	}
+	wanted := points.AnyRemembers(wanting)
 	// Values that the former list did not want may be those of another input's new list.
 	in.keepEarlierValues(func(device, name string, meaning uint64) bool {
-		return !former.Remembers(device, name, meaning) ||
-			slices.ContainsFunc(wanting, func(u *points.Use) bool { return u.Remembers(device, name, meaning) })
+		return !former.Remembers(device, name, meaning) || wanted(device, name, meaning)
 	})
 }
 

@@ -95,9 +95,7 @@ func (r *Router) openStages() {
 	memory := r.env.Memory
 	if memory == nil {
 		memory = compute.LoadMemory(r.env.Earlier, func() int64 { return time.Now().UnixNano() })
-		memory.Keep(math.MaxInt32, func(device, name string, meaning uint64) bool {
-			return slices.ContainsFunc(r.routes, func(route *route) bool { return route.points.Remembers(device, name, meaning) })
-		})
+		memory.Keep(math.MaxInt32, points.AnyRemembers(r.Uses()))
 	}
 	for _, route := range r.routes {
 		route.stages = route.points.Stages(memory)

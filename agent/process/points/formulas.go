@@ -34,6 +34,13 @@ func (u *Use) Remembers(device, name string, meaning uint64) bool {
 	return u != nil && u.program(device).Remembers(name, meaning)
 }
 
+// AnyRemembers returns Use.Remembers for any of these uses.
+func AnyRemembers(uses []*Use) func(device, name string, meaning uint64) bool {
+	return func(device, name string, meaning uint64) bool {
+		return slices.ContainsFunc(uses, func(u *Use) bool { return u.Remembers(device, name, meaning) })
+	}
+}
+
 // program returns nil for a device without formulas.
 func (u *Use) program(device string) *compute.Program {
 	v := u.view(device)
