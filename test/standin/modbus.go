@@ -50,11 +50,15 @@ func ServeModbus(conn net.Conn, rtu bool, answer func(ModbusRequest) ModbusReply
 		for {
 			select {
 			case reply := <-replies:
-				select {
-				case <-time.After(reply.delay):
-					_, _ = conn.Write(reply.frame) // The reader notices the end.
-				case <-ended:
+				// Under synctest and the race detector, a timer that is due at once has crashed Go's runtime.
+				if reply.delay > 0 {
+					select {
+					case <-time.After(reply.delay):
+					case <-ended:
+						return
+					}
 				}
+				_, _ = conn.Write(reply.frame) // The reader notices the end.
 			case <-ended:
 				return
 			}
